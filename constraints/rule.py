@@ -1,0 +1,43 @@
+import ast
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from constraints.evaluate import evaluator
+from constraints.syntax import TRUTHS, literal, parse
+from constraints.typecheck import Checker, Kind
+
+
+class Rule:
+    """A checked condition on features. It has no loops or calls, so its time is linear in its length.
+
+    `kinds` holds the features that it may name, and `levels` every value of the categories that have
+    a closed set of them. Raises RuleError.
+    """
+
+    def __init__(
+        self, text: str, kinds: Mapping[str, Kind], levels: Mapping[str, Collection[str]] | None = None
+    ) -> None:
+        source = parse(text)
+        Checker(source, kinds, levels or {}).expect(source.tree, "flag")
+        self.text, self._tree = source.text, source.tree
+        self.names = sorted({n.id for n in ast.walk(source.tree) if isinstance(n, ast.Name)} - TRUTHS.keys())
+        self._evaluate = evaluator(source.tree)
+        self._false = f"needs {self.text}"
+
+    def comparisons(self) -> Iterator[tuple[str, object]]:
+        """Each feature that the rule compares with a value, and that value."""
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.Compare) and isinstance(node.left, ast.Name):
+                values = map(literal, ast.walk(node.comparators[0]))
+                yield from ((node.left.id, value) for value in values if value is not None)
+
+    def holds(self, features: Mapping[str, Any]) -> bool:
+        """False also where the answer depends on a missing feature."""
+        return bool(self._evaluate(features))
+
+    def objection(self, features: Mapping[str, Any]) -> str | None:
+        """Why the rule does not hold, or None if it does."""
+        if (answer := self._evaluate(features)) is not None:
+            return None if answer else self._false
+        missing = ", ".join(name for name in self.names if features.get(name) is None)
+        return f"{self._false} (missing: {missing})" if missing else f"{self._false} (division by zero)"
