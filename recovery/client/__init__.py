@@ -1,0 +1,5 @@
+"""For a bot that talks to a running service. Nothing here raises into a live call, or waits past its deadline."""
+
+from recovery.client.clients import AsyncClient, Client
+
+__all__ = ["AsyncClient", "Client"]

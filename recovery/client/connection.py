@@ -1,0 +1,157 @@
+"""What the sync and the async client share: numbering turns, sending, and the local fallback."""
+
+import atexit
+import logging
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from recovery.client.outbox import Outbox, Refused
+from recovery.events import new_id
+from recovery.history import History
+from recovery.messages import REPORT_PATHS, Answer, Choice, Decision, EndReport, Grounding, Report, TurnReport, checked
+
+A = TypeVar("A", bound=Answer)
+
+OPEN_CALLS = 50_000  # whose turn counts are kept
+THREADS = 32  # requests under way at once
+
+_logger = logging.getLogger("recovery.client")
+_encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode  # numpy's
+
+
+@dataclass
+class Question(Generic[A]):
+    kind: type[A]
+    understood: bool | None
+    """How it counts as a turn; None if it does not."""
+    body: dict[str, Any]
+    reply: Future[A]
+
+
+class Connection:
+    """`url` and `key` default to RECOVERY_URL and RECOVERY_BOT_KEY.
+
+    `deadline` is in seconds. `fallback` is said when no decision comes. `on_drop` is given each report
+    that will never reach the service; such a report is also logged as an error, and counted in `dropped`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        deadline: float = 0.3,
+        fallback: str = "Sorry, could you say that again?",
+        queue_size: int = 10_000,
+        on_drop: Callable[[object], object] | None = None,
+    ) -> None:
+        import httpx
+
+        self._http = httpx.Client(
+            base_url=url or os.environ.get("RECOVERY_URL", "http://127.0.0.1:8000"),
+            headers={
+                "Authorization": f"Bearer {key or os.environ.get('RECOVERY_BOT_KEY', '')}".strip(),
+                "Content-Type": "application/json",
+            },
+            timeout=max(deadline, 2.0),
+        )
+        self._deadline, self._fallback = deadline, fallback
+        self._pool = ThreadPoolExecutor(THREADS, "recovery-client")
+        self._outbox = Outbox(lambda report: self._post(REPORT_PATHS[type(report)], report), queue_size, on_drop)
+        self._calls: OrderedDict[str, History] = OrderedDict()
+        self._counting = threading.Lock()
+        atexit.register(self._close, 5.0)
+
+    @property
+    def dropped(self) -> int:
+        return self._outbox.dropped
+
+    def _ask(
+        self, kind: type[A], point: str | None, call_id: str, features: object, options: dict[str, Any]
+    ) -> Question[A]:
+        path, understood = {
+            Decision: ("/v1/decisions", False),
+            Grounding: ("/v1/groundings", True),
+        }.get(kind) or (f"/v1/points/{quote(str(point), safe='')}/decisions", None)
+        body = _stamped(call_id, {"features": features or {}, **options})
+        question = Question(kind, understood, body, Future())
+        try:
+            if understood is not None:
+                with self._counting:
+                    body["turn"] = self._history(call_id).decide(body.get("turn"), understood)
+            question.reply = self._pool.submit(lambda: msgspec.json.decode(self._post(path, body), type=kind))
+        except Exception as error:
+            question.reply.set_exception(error)
+        return question
+
+    def _conclude(self, question: Question[A]) -> A:
+        """Call once the reply has come or the deadline has passed.
+
+        A turn that the service did not log is reported afterwards, or its gap would read as a success.
+        """
+        question.reply.cancel()
+        try:
+            answer = question.reply.result(0)
+        except Exception as error:
+            _logger.warning("No decision came, so the fallback is used: %r", error)
+            answer = self._improvised(question.kind)
+        if not answer.logged and question.understood is not None:
+            understood = question.understood and not getattr(answer, "recovery", None)
+            turn = {"turn": question.body.get("turn"), "played_fallback": answer.reason == "client_fallback"}
+            self._report(TurnReport, question.body["call_id"], {"understood": understood, **turn}, count=False)
+        return answer
+
+    def _improvised(self, kind: type[A]) -> A:
+        own: dict[type, dict[str, Any]] = {
+            Decision: {"strategy": None, "candidates": [], "prompt": self._fallback},
+            Choice: {"action": None, "values": {}, "prompt": None},
+            Grounding: {"action": None, "values": {}, "prompt": None, "probability": 0.5, "states": {}},
+        }
+        unknown: dict[str, Any] = dict.fromkeys(["decision_id", "propensity", "model_version"])
+        return kind(reason="client_fallback", blocked={}, degraded=True, logged=False, **unknown | own[kind])
+
+    def _report(self, kind: type[Report], call_id: str, fields: dict[str, Any], count: bool = True) -> None:
+        try:
+            report = checked(_stamped(call_id, fields), kind)
+            with self._counting:
+                if isinstance(report, TurnReport) and count:
+                    report.turn = self._history(call_id).report(report.turn, report.understood)
+                elif isinstance(report, EndReport) and call_id in self._calls:
+                    history = self._calls.pop(call_id)
+                    report.turns = history.last_turn if report.turns is None else report.turns
+        except Exception as error:
+            return self._outbox.drop(fields, str(error))
+        self._outbox.put(report)
+
+    def _history(self, call_id: str) -> History:
+        history = self._calls.setdefault(call_id, History())
+        self._calls.move_to_end(call_id)
+        if len(self._calls) > OPEN_CALLS:
+            self._calls.popitem(last=False)
+        return history
+
+    def _post(self, path: str, body: object) -> bytes:
+        response = self._http.post(path, content=_encode(body))
+        if response.is_client_error and response.status_code not in (408, 429):
+            raise Refused(f"{response.status_code} {response.text[:500]}")
+        return response.raise_for_status().content
+
+    def _close(self, timeout: float) -> None:
+        atexit.unregister(self._close)
+        self._outbox.close(timeout)
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._http.close()
+
+
+def _stamped(call_id: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """The id makes a retry harmless, and the time keeps a late report in its place."""
+    return {"call_id": call_id, "event_id": new_id(), "timestamp": datetime.now(UTC), **fields}

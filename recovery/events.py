@@ -1,0 +1,116 @@
+"""The records of the log. They are stored as JSON, so a change here is a change of the store's format."""
+
+import os
+from hashlib import blake2b
+from time import time_ns
+
+import msgspec
+from msgspec import Struct
+
+from recovery.messages import Reason, Verdict
+
+Value = bool | int | float | str
+Features = dict[str, Value]
+
+RECOVERY = "recovery"
+GROUNDING = "grounding"
+
+
+class Record(Struct, kw_only=True, omit_defaults=True, tag_field="kind", gc=False):
+    id: str
+    time: float
+    call_id: str = ""
+    digest: str = ""
+    """Of the request that carried an `event_id`, or of the imported row."""
+
+
+class Utterance(Record, kw_only=True):
+    turn: int | None = None
+    counted: bool = False
+    """The bot sent no turn number, so the engine counted."""
+    text: str | None = None
+
+
+class Decided(Utterance, kw_only=True, tag="decision"):
+    """One choice, at any point: recovery, grounding or a planned one."""
+
+    point: str = RECOVERY
+    action: str | None
+    allowed: tuple[str, ...]
+    propensity: float | None = None
+    reason: Reason
+    features: Features
+    model_version: int | None = None
+    blocked: dict[str, str] = {}
+    wording: str | None = None
+    """The prompt with its slots still open."""
+    prompt: str | None = None
+    estimate: float | None = None
+    """The model's chance of success at the time, before any label was known."""
+    suggested: str | None = None
+    holdout: bool = False
+    final: bool = False
+    """The action ends the call."""
+    batch: str | None = None
+    """The import that brought it, which counts only once its `Imported` record follows."""
+    outcome: bool | None = None
+    """The label that it was imported with."""
+
+
+class Turn(Utterance, kw_only=True, tag="turn"):
+    understood: bool
+    confidence: float | None = None
+    denies_previous: bool = False
+    previous_state: str | None = None
+    played_fallback: bool = False
+
+
+class Ended(Record, kw_only=True, tag="end"):
+    turns: int | None = None
+    hung_up: bool = False
+    success: bool | None = None
+    reward: float | None = None
+
+
+class Rewarded(Record, kw_only=True, tag="reward"):
+    reward: float
+    ends_episode: bool = False
+
+
+class Corrected(Record, kw_only=True, tag="correction"):
+    decision_id: str
+    label: Verdict
+    state: str | None = None
+
+
+class Outage(Record, kw_only=True, tag="outage"):
+    """From `since` until `time`, a worker could not log what it was told."""
+
+    since: float
+
+
+class Imported(Record, kw_only=True, tag="import"):
+    """Every row of the batch is in the log."""
+
+    batch: str
+
+
+class Erased(Record, kw_only=True, tag="erasure"):
+    """Calls were removed. It names none of them."""
+
+    calls: int
+
+
+Event = Decided | Turn | Ended | Rewarded | Corrected | Outage | Imported | Erased
+
+encode = msgspec.json.Encoder().encode
+decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+
+
+def new_id() -> str:
+    """Ids rise with time, so that the store's index grows at one end."""
+    return f"{time_ns() // 1000:014x}{os.urandom(7).hex()}"
+
+
+def fingerprint(content: bytes) -> str:
+    return blake2b(content, digest_size=12).hexdigest()

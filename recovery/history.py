@@ -1,0 +1,81 @@
+"""What the engine remembers of a call, and the built-in features that follow from it."""
+
+from collections.abc import Iterable
+from datetime import datetime, tzinfo
+from itertools import takewhile
+
+from msgspec import Struct
+
+from constraints import Kind
+from recovery import limits
+from recovery.errors import InvalidInput
+from recovery.events import Features
+
+NO_STRATEGY = "none"
+TRIED = "tried_"
+COUNTS = ("turn", "nonu_in_a_row", "nonu_count", "nonu_ratio", "repeats", "hour", "weekday")
+
+
+def built_in_kinds(strategies: Iterable[str]) -> dict[str, Kind]:
+    counts: dict[str, Kind] = dict.fromkeys(COUNTS, "number")
+    return {**counts, "last_strategy": "category", **{TRIED + name: "flag" for name in strategies}}
+
+
+def clock_features(time: float, zone: tzinfo) -> Features:
+    moment = datetime.fromtimestamp(time, zone)
+    return {"hour": moment.hour, "weekday": moment.weekday()}
+
+
+class History(Struct, array_like=True):
+    events: int = 0
+    last_turn: int = 0
+    awaiting: bool | None = None
+    """The `understood` of the last turn, while it is reported but nothing is decided about it."""
+    missed: dict[int, str | None] = {}
+    """Each non-understanding's turn number, with the strategy played."""
+    from_zero: bool = False
+
+    def report(self, turn: int | None, understood: bool) -> int:
+        """Takes in a reported turn, and gives its number."""
+        turn = self._reach(self.last_turn + 1 if turn is None else turn)
+        if turn == self.last_turn:
+            self.awaiting = None if self.missed.get(turn) else understood
+        if not understood:
+            self.missed.setdefault(turn, None)
+        return turn
+
+    def decide(self, turn: int | None, understood: bool) -> int:
+        """Takes in a turn that needs a decision. Unnumbered, it is the turn just reported, if that fits."""
+        if turn is None and self.awaiting is understood:
+            turn = self.last_turn
+        turn = self.report(turn, understood)
+        if turn == self.last_turn:
+            self.awaiting = None
+        return turn
+
+    def play(self, turn: int, strategy: str | None) -> None:
+        self.missed[turn] = strategy
+
+    def features(self, turn: int, strategies: Iterable[str]) -> Features:
+        """The built-ins at this turn. Turns that were never reported count as understood."""
+        missed = self.missed
+        earlier = sorted((number for number in missed if number < turn), reverse=True)
+        run = [missed[number] for back, number in enumerate(earlier, 1) if number == turn - back]
+        played = [strategy for number in earlier if (strategy := missed[number])]
+        present = turn in missed
+        return {
+            "turn": turn,
+            "nonu_in_a_row": len(run) + present,
+            "nonu_count": len(earlier) + present,
+            "nonu_ratio": (len(earlier) + present) / (turn + self.from_zero),
+            "last_strategy": played[0] if played else NO_STRATEGY,
+            "repeats": len([*takewhile(played[0].__eq__, played)]) if played else 0,
+            **{TRIED + name: name in run for name in strategies},
+        }
+
+    def _reach(self, turn: int) -> int:
+        if turn > limits.TURNS:
+            raise InvalidInput(f"A call may have {limits.TURNS} turns at most. Give each call its own `call_id`.")
+        self.last_turn = max(self.last_turn, turn)
+        self.from_zero |= turn == 0
+        return turn

@@ -1,0 +1,13 @@
+"""Sizes past which input is refused, each well above what a real line brings."""
+
+BODY_BYTES = 1024 * 1024
+FEATURES = 1000  # in one request
+FEATURE_NAMES = 2000  # distinct, as seen by one worker
+CATEGORIES = 2000  # distinct values of one feature that is declared a category, as seen by one worker
+NAME_LENGTH = 200  # characters of an id or a name
+TEXT_LENGTH = 4000  # characters of a feature's value, a slot or an utterance
+MAGNITUDE = 1e100  # of a number; its square must not overflow
+REWARD = 1e9
+TURNS = 1000  # in one call
+EVENTS = 20_000  # in one call; planned points may be asked many times a turn
+BATCH = 1000  # labels in one request, or strategies to exclude, or slots

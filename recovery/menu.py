@@ -1,0 +1,77 @@
+"""The actions of one decision point, and which of them the rules allow."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from constraints import Rule, suggestion
+from recovery.config import Action
+from recovery.errors import InvalidInput
+from recovery.events import Features
+
+Compile = Callable[[str, str], Rule]
+"""From a rule's place in the config and its text."""
+
+EXCLUDED = "excluded by the request"
+UNFORCED = "ends the call, so only its `force` rule chooses it"
+
+
+class Offer(NamedTuple):
+    allowed: list[str]
+    blocked: dict[str, str]
+    forced: str | None
+
+
+class Menu:
+    def __init__(self, place: str, actions: Mapping[str, Action], compile_rule: Compile) -> None:
+        self.actions = actions
+        self._rules = [
+            (
+                name,
+                None if action.when is None else compile_rule(f"{place}.{name}.when", action.when),
+                None if action.force is None else compile_rule(f"{place}.{name}.force", action.force),
+                action.ends_call,
+            )
+            for name, action in actions.items()
+        ]
+
+    def offer(self, features: Features, exclude: Collection[str] = ()) -> Offer:
+        allowed, blocked, forced = [], {}, None
+        for name, when, force, ends_call in self._rules:
+            why = EXCLUDED if name in exclude else when.objection(features) if when else None
+            if not why and force and force.holds(features):
+                forced = forced or name
+            elif not why and ends_call:
+                why = UNFORCED
+            if why:
+                blocked[name] = why
+            else:
+                allowed.append(name)
+        return Offer(allowed, blocked, forced)
+
+    def rules(self) -> list[Rule]:
+        return [rule for _, when, force, _ in self._rules for rule in (when, force) if rule]
+
+    def require(self, field: str, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.actions:
+                remedy = suggestion(name, self.actions) or f" Use one of: {', '.join(self.actions)}."
+                raise InvalidInput(f"`{field}` names `{name}`, which is not in the config.{remedy}")
+
+
+class Baseline:
+    """A hand-written policy: the first allowed strategy whose rule holds, else the first allowed one."""
+
+    def __init__(self, rules: Mapping[str, str], strategies: Mapping[str, Action], compile_rule: Compile) -> None:
+        rules = rules or three_strikes([name for name, action in strategies.items() if not action.ends_call])
+        self._rules = {name: compile_rule(f"baseline.{name}", text) for name, text in rules.items()}
+        self.names = sorted({name for rule in self._rules.values() for name in rule.names})
+
+    def choose(self, features: Features, allowed: Sequence[str]) -> str:
+        return next((s for s, rule in self._rules.items() if s in allowed and rule.holds(features)), allowed[0])
+
+
+def three_strikes(strategies: list[str]) -> dict[str, str]:
+    """Ask to repeat, then help, then move on. Without those names, the first three strategies stand in."""
+    usual = ["AREP", "HLP", "MOVE"]
+    ladder = usual if set(usual) <= set(strategies) else strategies[:3]
+    return {name: f"nonu_in_a_row >= {strike}" for strike, name in reversed([*enumerate(ladder, 1)])}

@@ -1,0 +1,159 @@
+"""What a bot sends and what it gets back, the same in Python and over HTTP."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from recovery import limits
+from recovery.errors import InvalidInput
+
+T = TypeVar("T")
+
+Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH)]
+Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH)]
+TurnNumber = Annotated[int, Meta(ge=0, le=limits.TURNS)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Points = Annotated[float, Meta(ge=-limits.REWARD, le=limits.REWARD)]
+_SCALARS = {"additionalProperties": {"type": ["number", "boolean", "string", "null"]}}
+# Their values are checked by `recovery.features`, whose errors can name the feature.
+Scalars = Annotated[dict[str, Any], Meta(max_length=limits.FEATURES, extra_json_schema=_SCALARS)]
+Verdict = Literal["success", "failure", "not_user", "not_played"]
+Reason = Literal[
+    "bound",
+    "value",
+    "default",
+    "explore",
+    "untried",
+    "uniform",
+    "forced",
+    "holdout",
+    "shadow",
+    "imported",
+    "none_allowed",
+]
+
+
+class Request(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    call_id: Name
+    event_id: Name | None = None
+    timestamp: datetime | None = None
+
+
+class ChoiceRequest(Request, kw_only=True):
+    """A situation in which one action must be chosen."""
+
+    features: Scalars = {}
+    turn: TurnNumber | None = None
+    exclude: Annotated[list[Name], Meta(max_length=limits.BATCH)] = []
+    slots: Scalars = {}
+    language: Name | None = None
+    text: Annotated[Text, Meta(description="The user's words. Stored only if `keep_text` is on.")] | None = None
+    played: Annotated[Name, Meta(description="Shadow mode: what the bot chose by itself.")] | None = None
+
+
+class TurnReport(Request, kw_only=True):
+    """A user turn, and whether the bot got a meaning from it."""
+
+    understood: bool
+    turn: TurnNumber | None = None
+    confidence: Share | None = None
+    denies_previous: bool = False
+    previous_state: Annotated[Name, Meta(description="What the previous turn proved to be.")] | None = None
+    played_fallback: Annotated[bool, Meta(description="The bot got no decision in time, and improvised.")] = False
+    text: Text | None = None
+
+
+class EndReport(Request, kw_only=True):
+    """The end of a call."""
+
+    turns: TurnNumber | None = None
+    hung_up: bool = False
+    success: bool | None = None
+    reward: Points | None = None
+
+
+class RewardReport(Request, kw_only=True):
+    """A reward for the call's latest planned decision, and perhaps the end of its episode."""
+
+    reward: Points = 0.0
+    ends_episode: bool = False
+
+
+Report = TurnReport | EndReport | RewardReport
+
+REPORT_PATHS: dict[type[Report], str] = {
+    TurnReport: "/v1/turns",
+    EndReport: "/v1/calls/end",
+    RewardReport: "/v1/rewards",
+}
+
+
+class Correction(Struct, forbid_unknown_fields=True):
+    """A person's label for a decision. For a grounding, `state` may name one of the declared states."""
+
+    decision_id: Name
+    label: Verdict
+    state: Name | None = None
+
+
+Corrections = Annotated[list[Correction], Meta(max_length=limits.BATCH)]
+
+
+class Candidate(Struct, gc=False):
+    """A strategy's chance of success, its 95% interval, and the bound that selection maximises."""
+
+    strategy: str
+    estimate: float
+    lower: float
+    upper: float
+    bound: float
+
+
+class Answer(Struct, kw_only=True):
+    decision_id: str | None
+    prompt: str | None
+    propensity: float | None
+    reason: Reason | Literal["client_fallback"]
+    model_version: int | None
+    blocked: dict[str, str]
+    instruction: Annotated[bool, Meta(description="The prompt is for a language model to follow.")] = False
+    ends_call: bool = False
+    suggested: Annotated[str, Meta(description="In shadow mode, what would have been chosen.")] | None = None
+    degraded: bool = False
+    logged: bool = True
+
+
+class Decision(Answer, kw_only=True):
+    """What to say about a non-understanding."""
+
+    strategy: str | None
+    candidates: list[Candidate]
+
+
+class Choice(Answer, kw_only=True):
+    """What to do at a planned point, and the expected reward of each allowed action."""
+
+    action: str | None
+    values: dict[str, float]
+
+
+class Grounding(Choice, kw_only=True):
+    """What to do about an understood turn. `values` are expected utilities."""
+
+    probability: float
+    states: dict[str, float]
+    recovery: Decision | None = None
+
+
+def checked(fields: object, kind: type[T]) -> T:
+    """Python arguments, held to the same types and limits as a request's body."""
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise invalid(error) from None
+
+
+def invalid(error: Exception) -> InvalidInput:
+    return InvalidInput(f"{str(error)[:400]}. Correct that field and send it again.")

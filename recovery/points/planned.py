@@ -1,0 +1,97 @@
+"""What to do for the sake of an episode's reward: the action of highest planned value."""
+
+from collections.abc import Collection, Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from recovery import config
+from recovery.events import Decided, Features
+from recovery.features import level
+from recovery.history import History
+from recovery.messages import Choice, Reason
+from recovery.model import Axis, Plan
+from recovery.points.point import Point
+from recovery.selector import Pick, select
+from recovery.setup import Setup
+from recovery.terms import Array
+
+MIN_VISITS = 5.0  # of an action in a state, for its value to be trusted
+WIDTH = 0.7  # of a radial basis function, in distances between centres
+
+Values = dict[str, float]
+
+
+def radial(axes: Sequence[Axis], values: Array) -> Array:
+    """Normalised Gaussian bumps on a grid: (rows, axes) to (rows, centres). With no axes, a column of ones."""
+    grid = np.ones((len(values), 1))
+    for axis, column in zip(axes, values.T, strict=True):
+        place = (column.clip(axis.low, axis.high) - axis.low) * ((axis.centres - 1) / (axis.high - axis.low))
+        bumps = np.exp((place[:, None] - np.arange(axis.centres)) ** 2 * (-0.5 / WIDTH**2))
+        grid = (grid[:, :, None] * bumps[:, None, :]).reshape(len(values), -1)
+    grid /= grid.sum(1, keepdims=True)
+    return grid
+
+
+def contenders(point: config.Point, allowed: Sequence[str], trusted: Collection[str]) -> list[str]:
+    """Another action may beat the default only where both have been tried often enough to compare."""
+    default = point.default if point.default and point.default in allowed else allowed[0]
+    return [action for action in allowed if action in trusted] if default in trusted else [default]
+
+
+class PlanScorer:
+    def __init__(self, plan: Plan, actions: list[str]) -> None:
+        self._plan = plan
+        self._zeros = [0.0] * int(np.prod([axis.centres for axis in plan.axes]))
+        self._cells = {
+            tuple(cell.levels): np.array(
+                [[table.get(a, self._zeros) for a in actions] for table in (cell.weights, cell.visits)]
+            )
+            for cell in plan.cells
+        }
+        self._unseen = np.zeros((2, len(actions), len(self._zeros)))
+
+    def score(self, features: Features) -> Array:
+        """Each action's value and the visits behind it: (2, actions)."""
+        key = tuple(level(features[name]) if name in features else None for name in self._plan.discrete)
+        cell = self._cells.get(key, self._unseen)
+        if not (axes := self._plan.axes):
+            return cell[..., 0]
+        given = [features.get(axis.feature) for axis in axes]
+        point = [v if isinstance(v, int | float) else axis.if_missing for v, axis in zip(given, axes, strict=True)]
+        return np.asarray(cell.dot(radial(axes, np.array([point], float))[0]))
+
+
+class PlannedPoint(Point[Values | None, Choice]):
+    def __init__(self, setup: Setup, name: str, plan: Plan | None) -> None:
+        self.menu, self._point = setup.menus[name], setup.config.points[name]
+        point = self._point
+        self._explore = setup.config.policy.explore if point.explore is None else point.explore
+        current = plan and {*plan.discrete, *(axis.feature for axis in plan.axes)} == {*point.state}
+        self.scorer = PlanScorer(plan, point.actions) if plan and current else None
+
+    def enter(self, history: History, turn: int | None) -> int:
+        return turn or history.last_turn + 1
+
+    def assess(self, features: Features) -> Values | None:
+        """The values that can be trusted; None before there is a plan."""
+        if not self.scorer:
+            return None
+        values, visits = self.scorer.score(features).tolist()
+        return {a: v for a, v, n in zip(self._point.actions, values, visits, strict=True) if n >= MIN_VISITS}
+
+    def pick(self, decided: Decided, view: Values | None, rng: Random) -> Pick:
+        if view is None:
+            return select(decided.allowed, {}, 1.0, rng, weights=self._point.start)
+        rivals = contenders(self._point, decided.allowed, view)
+        values = {action: view.get(action, 0.0) if action in rivals else -np.inf for action in decided.allowed}
+        reason: Reason = "value" if len(rivals) > 1 else "default"
+        return select(decided.allowed, values, self._explore, rng, reason, self._point.start)
+
+    def answer(self, decided: Decided, view: Values | None, common: dict[str, Any]) -> Choice:
+        values = {action: value for action, value in (view or {}).items() if action in decided.allowed}
+        return Choice(action=decided.action, values=values, **common)
+
+    def wording(self, action: str | None, language: str | None, rng: Random) -> str | None:
+        return None

@@ -1,0 +1,83 @@
+"""Whole simulated calls: dialogue states, runs of failures, hang-ups, misunderstandings and stray noise."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from numpy.random import Generator
+
+from recovery.engine import Engine
+from recovery.events import Features
+from recovery.messages import Decision
+from recovery.simulation.signals import STATES
+from recovery.simulation.worlds import World
+
+FIRST_FAILURE = 0.22  # chance that a turn after an understood one is not understood
+HANG_UP = 0.09  # share of failed recoveries that end so
+MISUNDERSTANDING = 0.25  # share of failed recoveries that the bot takes for understood
+
+Outcome = Literal["understood", "not_understood", "not_user", "misunderstood", "hung_up"]
+
+
+@dataclass
+class Recovery:
+    """One non-understanding, with the truth about it."""
+
+    call_id: str
+    turn: int
+    features: Features
+    chances: dict[str, float]
+    decision: Decision
+    outcome: Outcome | None = None
+    """None if the bot ended the call."""
+
+
+def regret(recoveries: Iterable[Recovery]) -> float:
+    """Expected recoveries lost to the best allowed strategy, as a share of what random choice loses."""
+    lost = at_random = 0.0
+    for recovery in recoveries:
+        if (chosen := recovery.decision.strategy) in recovery.chances:
+            allowed = [recovery.chances[candidate.strategy] for candidate in recovery.decision.candidates]
+            lost += max(allowed) - recovery.chances[chosen]
+            at_random += max(allowed) - sum(allowed) / len(allowed)
+    return lost / at_random if at_random else 0.0
+
+
+def outcome(chance: float, not_user: float, rng: Generator) -> Outcome:
+    """`chance` already allows for the replies that do not come from the user."""
+    draw = rng.random()
+    if draw < chance:
+        return "understood"
+    if draw > 1 - not_user:
+        return "not_user"
+    draw = rng.random()
+    return "hung_up" if draw < HANG_UP else "misunderstood" if draw > 1 - MISUNDERSTANDING else "not_understood"
+
+
+def play_call(engine: Engine, world: World, call_id: str, rng: Generator, day: int = 0) -> Iterator[Recovery]:
+    """Reports every turn. A misunderstanding is denied at the turn after it."""
+    turn, on_course = 0, True
+    for state in STATES:
+        turn += 1
+        run, reply = 0, "not_understood" if rng.random() < FIRST_FAILURE else "understood"
+        while reply in ("not_understood", "not_user"):
+            run += 1
+            features = {**world.recogniser.hear(rng), "state": state}
+            chances = world.chances({**features, "turn": turn, "nonu_in_a_row": run}, day)
+            decision = engine.decide(call_id, features, turn=turn)
+            recovery = Recovery(call_id, turn, features, chances, decision)
+            if decision.strategy is None or decision.strategy in chances:
+                chance = chances[decision.strategy] if decision.strategy else min(chances.values(), default=0.0)
+                recovery.outcome = reply = outcome(chance, world.recipe.not_user, rng)
+            if world.recipe.trap and decision.strategy == world.strategies[-1]:
+                on_course &= rng.random() > world.recipe.trap
+            yield recovery
+            if recovery.outcome in (None, "hung_up"):
+                engine.end(call_id, turns=turn, hung_up=reply == "hung_up", success=False)
+                return
+            turn += 1
+        engine.observe(call_id, True, turn=turn)
+        if reply == "misunderstood":
+            turn += 1
+            engine.observe(call_id, True, turn=turn, denies_previous=True)
+    engine.end(call_id, turns=turn, success=on_course)

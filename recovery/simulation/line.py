@@ -1,0 +1,62 @@
+"""A simulated phone line: nights of calls through a real engine, with retraining between them."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from recovery.engine import Engine
+from recovery.setup import Setup
+from recovery.simulation.calls import Recovery, play_call
+from recovery.simulation.worlds import World
+from recovery.store.sqlite import SqliteStore
+
+DAY = 86_400
+PER_NIGHT = 200  # non-understandings, as on the Let's Go line
+BASELINE_NIGHTS = 14
+LEARNING_NIGHTS = 40
+
+
+class Clock:
+    def __init__(self, now: float) -> None:
+        self.now = now
+
+    def __call__(self) -> float:
+        return self.now
+
+
+def rehearsal(setup: Setup, store: Path, seed: int, clock: Callable[[], float]) -> Engine:
+    """A repeatable engine on a store of its own, which need not survive a power cut."""
+    return Engine(setup, SqliteStore(store, durable=False), clock=clock, rng=Random(seed), deadline=60, patience=60)
+
+
+class Line:
+    """`start` is the time of the first night. The config's own store is never touched."""
+
+    def __init__(self, setup: Setup, world: World, store: Path, seed: int = 0, start: float = 1_767_225_600) -> None:
+        self.world, self._start, self._clock = world, start, Clock(start)
+        self.engine = rehearsal(setup, store, seed, self._clock)
+        self._rng = np.random.default_rng(seed)
+
+    def night(self, day: int, size: int = PER_NIGHT) -> list[Recovery]:
+        recoveries: list[Recovery] = []
+        calls = 0
+        while len(recoveries) < size:
+            calls += 1
+            self._clock.now = self._start + day * DAY + 8 * 3600 * len(recoveries) / size
+            recoveries += play_call(self.engine, self.world, f"call-{day}-{calls}", self._rng, day)
+        return recoveries
+
+    def nights(
+        self,
+        retrain: Callable[[Engine], object],
+        baseline: int = BASELINE_NIGHTS,
+        learning: int = LEARNING_NIGHTS,
+        size: int = PER_NIGHT,
+    ) -> Iterator[list[Recovery]]:
+        """The 2006 experiment: random choice within the rules at first, then a new model for every night."""
+        for day in range(baseline + learning):
+            if day >= baseline:
+                retrain(self.engine)
+            yield self.night(day, size)
