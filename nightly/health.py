@@ -1,0 +1,59 @@
+"""Signs that the data have changed under the models."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from nightly.columns import levels, numbers
+from nightly.log import Table
+from recovery.history import built_in_kinds
+from recovery.setup import Setup
+
+RECENT, EARLIER = 300, 3000  # decisions that are compared
+UNKNOWN_SHARE = 0.2
+SHIFT = 0.5  # standard deviations
+LEVEL_SHIFT = 0.3  # share of a category's values
+
+
+def warnings(setup: Setup, table: Table) -> list[str]:
+    found = []
+    latest = table.rows.tail(EARLIER)
+    unknown = latest.filter(pl.col("label") == "unknown")
+    if len(latest) >= 30 and len(unknown) > UNKNOWN_SHARE * len(latest):
+        share, why = len(unknown) / len(latest), unknown["why"].mode().sort()[0]
+        found.append(
+            f"{share:.0%} of recent labels are unknown, mostly because {why}. Report every turn and each call's end."
+        )
+    live = table.filter(pl.col("source") != "imported").features.tail(RECENT)
+    needed = {name for rule in setup.menus["recovery"].rules() for name in rule.names}
+    for name in sorted(needed) if len(live) >= 30 else ():
+        if name not in live or live[name].null_count() == len(live):
+            found.append(f"A rule needs `{name}`, which the bot does not send. Send it, or change the rule.")
+    if (size := min(RECENT, len(table) // 3)) >= 50:
+        recent, earlier = table.features.tail(size), table.features.head(-size).tail(EARLIER)
+        own = built_in_kinds(setup.config.strategies)
+        found += [text for name in recent.columns if name not in own for text in _changes(earlier[name], recent[name])]
+    return found
+
+
+def _changes(earlier: pl.Series, recent: pl.Series) -> Iterator[str]:
+    name = recent.name
+    before, now = (1 - column.null_count() / len(column) for column in (earlier, recent))
+    if before > 0.5 and now < before / 2:
+        yield f"`{name}` has vanished: it came with {before:.0%} of decisions, and now with {now:.0%}. Check the bot."
+    elif min(earlier.count(), recent.count()) < 50:
+        return
+    elif recent.dtype != pl.String:
+        old, new = numbers(earlier.drop_nulls()), numbers(recent.drop_nulls())
+        if abs(new.mean() - old.mean()) > max(
+            SHIFT * old.std(), 5 * np.sqrt(new.var() / len(new)), 1e-9 * abs(old.mean())
+        ):
+            yield f"`{name}` has shifted: its mean was {old.mean():.3g}, and is now {new.mean():.3g}. Check its unit."
+    elif earlier.n_unique() <= 30:
+        old_shares, new_shares = (
+            dict(levels(c).drop_nulls().value_counts(normalize=True).iter_rows()) for c in (earlier, recent)
+        )
+        moved = sum(max(0.0, share - old_shares.get(level, 0.0)) for level, share in new_shares.items())
+        if moved > LEVEL_SHIFT:
+            yield f"`{name}` has shifted: {moved:.0%} of its values have moved to other categories. Check the bot."

@@ -1,0 +1,181 @@
+"""Adds a file of past decisions, or of corrections, to the log: all of it or nothing, and never twice.
+
+Rows go in a page at a time, so that live calls are not held up. They count only once the record
+that closes their batch follows, and an import that was cut short is finished by running it again.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+import polars as pl
+
+from nightly.files import Reading, read_sheet
+from nightly.files.cells import Cells
+from nightly.old_log import OldLog, read_old_log
+from recovery import events, records
+from recovery.engine import Engine
+from recovery.events import GROUNDING, RECOVERY, Decided, Features, Imported
+from recovery.history import History, clock_features
+from recovery.messages import Correction, Verdict
+from recovery.setup import Setup
+from recovery.store import Entry, Store
+from recovery.store.contract import PAGE, WRITE_PAGE
+
+WITHOUT_TURNS = ("nonu_count", "last_strategy", "repeats")
+"""The built-ins that the order of a call's rows determines by itself."""
+
+Progress = Callable[[int, int], None]
+
+
+class Tally(NamedTuple):
+    added: int
+    known: int
+    """Rows that the log already had."""
+    unlabelled: int
+
+
+class _Mark(msgspec.Struct, gc=False):
+    kind: str
+    id: str
+    digest: str = ""
+    batch: str | None = None
+
+
+def import_log(
+    engine: Engine, path: Path, point: str = RECOVERY, reading: Reading | None = None, progress: Progress | None = None
+) -> Tally:
+    setup = engine.setup
+    setup.menu(point)
+    old = read_old_log(path, reading or Reading(), point, setup.config.strategies, setup.kinds, setup.zone)
+    given = pl.concat([*map(_as_json, old.features.iter_slices(10 * PAGE))]) if old.features.width else None
+    given = pl.repeat("", len(old.rows), eager=True) if given is None else given
+    digests = _digests(point, old.rows, given)
+    with engine.store.lock("import"):
+        logged = _logged(engine.store)
+        new = [
+            digest not in logged and id_ not in logged
+            for digest, id_ in zip(digests, old.rows["decision_id"], strict=True)
+        ]
+        if added := sum(new):
+            batch = events.fingerprint("".join(d for d, is_new in zip(digests, new, strict=True) if is_new).encode())[
+                :16
+            ]
+            page: list[Entry] = []
+            for done, entry in enumerate(_entries(engine, point, old, given, digests, new, batch), 1):
+                page.append(entry)
+                if len(page) == WRITE_PAGE or done == added:
+                    engine.store.append(page)
+                    page = []
+                    if progress:
+                        progress(done, added)
+            engine.store.append([records.entry(Imported(id=events.new_id(), time=engine.clock(), batch=batch))])
+    return Tally(added, len(new) - added, old.rows["success"].filter(pl.Series(new)).null_count())
+
+
+def import_labels(engine: Engine, path: Path, reading: Reading | None = None) -> int:
+    sheet = read_sheet(path, ["decision_id", "label"], ["state"], reading or Reading())
+    cells, verdicts = Cells(sheet), get_args(Verdict)
+    ids, labels = cells.names("decision_id"), cells.choices("label", verdicts, f"Use one of: {', '.join(verdicts)}")
+    found = {
+        id_ for at in range(0, len(ids), WRITE_PAGE) for id_ in engine.store.find(ids[at : at + WRITE_PAGE].to_list())
+    }
+    sheet.refuse("decision_id", ~ids.is_in([*found]), "There is no such decision; take the ids from `recovery export`")
+    states = cells.texts("state") if "state" in sheet.frame and engine.setup.config.grounding else [None] * len(ids)
+    records.correct(engine.store, engine.setup, [*map(Correction, ids, labels, states)], engine.clock())
+    return len(ids)
+
+
+def _as_json(features: pl.DataFrame) -> pl.Series:
+    """Each row's members, sorted by name, without the missing ones and without the braces."""
+    columns = [features[name] for name in sorted(features.columns)]
+    members = [
+        pl.when(column.is_not_null()).then(pl.struct(column).struct.json_encode().str.slice(1).str.head(-1))
+        for column in columns
+    ]
+    return pl.select(pl.concat_str(members, separator=",", ignore_nulls=True)).to_series()
+
+
+def _digests(point: str, rows: pl.DataFrame, given: pl.Series) -> list[str]:
+    """Of each row's content and its occurrence number, since identical rows are separate decisions."""
+    content = pl.concat_str(
+        pl.lit(point),
+        pl.struct("strategy", "success", "call_id", "timestamp", "propensity", "allowed").struct.json_encode(),
+        pl.lit(given).str.replace_many([":true", ":false"], [":1.0", ":0.0"]),
+    )
+    seen: Counter[str] = Counter()
+    digests = []
+    for text in rows.select(content).to_series():
+        seen[digest := events.fingerprint(text.encode())] += 1
+        digests.append(f"{digest}-{seen[digest]}")
+    return digests
+
+
+def _logged(store: Store) -> set[str]:
+    """The ids of live decisions, which an export names, and the digests of rows that were imported whole."""
+    decode = msgspec.json.Decoder(_Mark).decode
+    by_batch: defaultdict[str | None, list[str]] = defaultdict(list)
+    complete: set[str | None] = {None}
+    for _, bodies in store.scan():
+        for mark in map(decode, bodies):
+            if mark.kind == "import":
+                complete.add(mark.batch)
+            elif mark.kind == "decision":
+                by_batch[mark.batch] += (mark.id, mark.digest)
+    return {name for batch in complete for name in by_batch[batch]}
+
+
+def _entries(
+    engine: Engine, point: str, old: OldLog, given: pl.Series, digests: list[str], new: list[bool], batch: str
+) -> Iterator[Entry]:
+    setup, now = engine.setup, engine.clock()
+    everything = tuple(setup.strategies) if point == RECOVERY else ()
+    rows = old.rows.select("strategy", "success", "call_id", "timestamp", "propensity", "allowed").iter_rows()
+    for at, (row, members, derived) in enumerate(zip(rows, given, _built_ins(setup, point, old), strict=True)):
+        if not new[at]:
+            continue
+        strategy, success, call_id, time, propensity, allowed = row
+        parts = filter(None, [events.encode(derived)[1:-1], members.encode()])
+        features: Any = msgspec.Raw(b"{%b}" % b",".join(parts))
+        id_ = f"{batch}-{at:08x}"
+        yield records.entry(
+            Decided(
+                id=id_,
+                time=time or now,
+                call_id=call_id or id_,
+                digest=digests[at],
+                point=point,
+                action=strategy,
+                allowed=allowed or everything,
+                propensity=propensity,
+                reason="imported",
+                features=features,
+                final=strategy is not None and setup.config.strategies[strategy].ends_call,
+                batch=batch,
+                outcome=success,
+            )
+        )
+
+
+def _built_ins(setup: Setup, point: str, old: OldLog) -> Iterator[Features]:
+    """For each row, those that the file's columns determine and that it does not give itself."""
+    has_turns = (
+        "turn" in old.features and old.features["turn"].dtype == pl.Float64 and not old.features["turn"].null_count()
+    )
+    rows = old.rows.with_columns(
+        turn=old.features["turn"].cast(pl.Int64) if has_turns else pl.int_range(1, pl.len() + 1).over("call_id")
+    )
+    names = [*(History().features(1, setup.strategies) if has_turns else WITHOUT_TURNS)]
+    names = [n for n in names if n not in old.features and point != GROUNDING and not rows["call_id"].null_count()]
+    histories: defaultdict[str, History] = defaultdict(History)
+    for call_id, turn, strategy in rows.select("call_id", "turn", "strategy").iter_rows() if names else ():
+        history = histories[call_id]
+        history.play(history.decide(turn, understood=False), strategy)
+    clock = [name for name in ("hour", "weekday") if name not in old.features]
+    for call_id, turn, time in rows.select("call_id", "turn", "timestamp").iter_rows():
+        known = histories[call_id].features(turn, setup.strategies) if names else {}
+        if time and clock:
+            known |= clock_features(time, setup.zone)
+        yield {name: known[name] for name in (names + clock if time else names)}

@@ -1,0 +1,139 @@
+"""Which terms a table of features offers, and their values on its rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from constraints import Kind
+from nightly.columns import levels, numbers
+from nightly.learning.examples import Examples
+from recovery.terms import Array, Basis, Factor, Input, Term
+
+SAMPLE = 20_000  # rows from which quantiles are taken and ids are recognised
+CHUNK = 20_000  # rows expanded at a time
+MIN_CALLS = 5  # in which a level must occur to become a term
+MAX_LEVELS = 60  # of one category; the rarer ones count as "none of these"
+FLAG_SCALE = 0.5  # so that a flag's unit effect matches that of two standard deviations
+
+_ID = re.compile(r"(^|[_\W])(id|uuid|guid|sid|ani|phone|msisdn|text|transcript|utterance)$", re.IGNORECASE)
+_CAMEL_ID = re.compile(r"[a-z](Id|ID|Sid|Text)$")
+
+
+def factors(examples: Examples, tails: float = 0.0, cuts: int = 0) -> list[Factor]:
+    """Slopes, flags, levels and absences, and for each number up to `cuts` steps.
+
+    A slope is clipped at the quantiles `tails` and `1 - tails`. With no tails it runs on past the
+    observed range, by that range's width.
+    """
+    stride = len(examples) // SAMPLE + 1
+    calls = examples.call[::stride]
+    found: list[Factor] = []
+    for column in examples.features:
+        kind = examples.kinds.get(column.name)
+        absent = column.null_count() / len(column)
+        if absent == 1 or (kind is None and (_ID.search(column.name) or _CAMEL_ID.search(column.name))):
+            continue
+        if _is_numeric(column, kind):
+            found += _of_number(column, stride, kind, tails, cuts)
+        else:
+            found += _of_category(column.gather_every(stride), calls, kind)
+        if absent:
+            found.append(Factor(Input(column.name, "missing", 1.0), absent, FLAG_SCALE))
+    return found
+
+
+def design(features: pl.DataFrame, rows: Array, terms: Sequence[Term], dtype: type = np.float64) -> Array:
+    """The terms on those rows: (rows, terms)."""
+    basis = Basis(terms)
+    x: Array = np.empty((len(rows), len(terms)), dtype)
+    for start in range(0, len(rows), CHUNK):
+        some = rows[start : start + CHUNK]
+        x[start : start + CHUNK] = basis.expand(_inputs(features, some, basis.inputs))
+    return x
+
+
+def _inputs(features: pl.DataFrame, rows: Array, sources: Sequence[Input]) -> Array:
+    """What `Basis.row` reads from one situation, for many at once."""
+    columns = {column.name: column for column in features}
+    picked = {name: columns[name].gather(rows) for name in {s.feature for s in sources} & columns.keys()}
+    values = np.empty((len(sources), len(rows)))
+    for out, source in zip(values, sources, strict=True):
+        if (column := picked.get(source.feature)) is None:
+            out[:] = source.if_missing
+            continue
+        if source.kind == "level":
+            column = levels(column) == source.level
+        elif source.kind == "missing":
+            column = column.is_null()
+        out[:] = numbers(column)
+        out[np.isnan(out)] = source.if_missing
+    return values.T
+
+
+def _is_numeric(column: pl.Series, kind: Kind | None) -> bool:
+    if kind or column.dtype != pl.String:
+        return kind != "category"
+    given = column.drop_nulls().tail(500)
+    return bool(np.isfinite(numbers(given)).mean() > 0.8)
+
+
+def _of_number(column: pl.Series, stride: int, kind: Kind | None, tails: float, cuts: int) -> Iterator[Factor]:
+    values = numbers(column)
+    values = values[~np.isnan(values)]
+    if not len(values) or (low := float(values.min())) == (high := float(values.max())):
+        return
+    sample = values[::stride] if len(values) > SAMPLE else values
+    mean = float(values.mean())
+    if (low, high) == (0, 1) and ((values == 0) | (values == 1)).all():
+        yield Factor(Input(column.name, "flag", mean), mean, FLAG_SCALE)
+        return
+    ordered = np.sort(sample)
+    if kind is None and _are_ids(sample, ordered):
+        return
+    source = Input(column.name, "number", mean)
+    if not tails:
+        yield Factor(source, mean, float(values.std()) or 1.0, low=2 * low - high, high=2 * high - low)
+        return
+    inner = ordered[[int(tails * len(ordered)), -1 - int(tails * len(ordered))]]
+    if (width := inner[1] - inner[0]) > 0:
+        low, high = max(low, float(inner[0] - width)), min(high, float(inner[1] + width))
+    clipped = sample.clip(low, high)
+    yield Factor(source, float(clipped.mean()), float(clipped.std()) or high - low, low=low, high=high)
+    for cut in sorted({_round(ordered, (at + 1) / (cuts + 1)) for at in range(cuts)}):
+        above = 1 - np.searchsorted(ordered, cut, "right") / len(ordered)
+        if MIN_CALLS <= above * len(ordered) <= len(ordered) - MIN_CALLS:
+            yield Factor(source, float(above), FLAG_SCALE, above=cut)
+
+
+def _round(ordered: Array, share: float) -> float:
+    """A quantile with no more digits than its neighbourhood needs."""
+    below, value, above = (float(ordered[int((share + d) * len(ordered))]) for d in (-0.01, 0, 0.01))
+    short = (float(f"{value:.{digits}g}") for digits in range(1, 16))
+    return next((cut for cut in short if below <= cut <= above), value)
+
+
+def _are_ids(sample: Array, ordered: Array) -> bool:
+    """Many whole numbers that are all long and of one length, or that only ever count up."""
+    if (sample % 1).any() or np.count_nonzero(np.diff(ordered)) < 30:
+        return False
+    return bool(1e7 <= ordered[0] > ordered[-1] / 10 or ((sample == ordered).all() and np.diff(ordered).mean() > 0.2))
+
+
+def _of_category(column: pl.Series, calls: Array, kind: Kind | None) -> Iterator[Factor]:
+    seen = pl.DataFrame({"level": levels(column), "call": calls}).drop_nulls()
+    tally = seen.group_by("level").agg(rows=pl.len(), calls=pl.col("call").n_unique())
+    tally = tally.sort("rows", "level", descending=[True, False])
+    common = tally.filter(pl.col("calls") >= MIN_CALLS).head(MAX_LEVELS)
+    if len(tally) < 2 or (kind is None and _is_open_ended(tally, common)):
+        return
+    for level, rows, _ in common.head(1 if len(tally) == 2 else MAX_LEVELS).iter_rows():
+        yield Factor(Input(column.name, "level", rows / len(seen), level), rows / len(seen), FLAG_SCALE)
+
+
+def _is_open_ended(tally: pl.DataFrame, common: pl.DataFrame) -> bool:
+    """Free text and ids: new values keep coming, the common ones cover little, or they are sentences."""
+    once = (tally["calls"] == 1).sum() / tally["calls"].sum()  # type: ignore[operator]
+    sentences = (tally["level"].str.count_matches(" ") >= 3).sum() / len(tally)
+    return bool(once > 0.15 or common["rows"].sum() < 0.6 * tally["rows"].sum() or sentences > 0.4)  # type: ignore[operator]

@@ -1,0 +1,59 @@
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from constraints import Kind
+from recovery.terms import Array
+
+SOURCES = ("automatic", "reviewed", "imported")
+"""Of labels. Scores refer to the first of them that has any."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled decisions. Every array has one item per row of `features`."""
+
+    features: pl.DataFrame
+    names: Sequence[str]
+    arm: Array
+    """Index into `names`: which regression the row belongs to."""
+    y: Array
+    """From 0 to 1."""
+    call: Array
+    """Equal numbers for the rows of one call."""
+    age: Array
+    """How many rows came later in the log."""
+    source: Array
+    """Index into SOURCES."""
+    retired: Array
+    """The row's wording is no longer in the config."""
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+
+    @classmethod
+    def plain(cls, features: pl.DataFrame, names: Sequence[str], arm: Array, y: Array) -> Self:
+        """Rows in the order of the log, each a call of its own, all labelled alike."""
+        rows, zeros = np.arange(len(y)), np.zeros(len(y), np.int8)
+        return cls(features, names, np.asarray(arm), np.asarray(y, float), rows, rows[::-1], zeros, zeros.astype(bool))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Array) -> Self:
+        """`rows` holds indices."""
+        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, features=self.features[rows] if self.features.width else self.features, **arrays)  # type: ignore[arg-type]
+
+    def relabelled(self, arm: Array, y: Array) -> Self:
+        return replace(self, arm=arm, y=y.astype(float))
+
+    def arms(self) -> Iterator[tuple[str, Array]]:
+        """Each name that has rows, with their indices."""
+        for arm, name in enumerate(self.names):
+            if len(rows := np.flatnonzero(self.arm == arm)):
+                yield name, rows
+
+    def other_sources(self) -> list[int]:
+        return [int(source) for source in np.unique(self.source)[1:]]

@@ -1,0 +1,83 @@
+"""The Gaussian posterior of shared coefficients β and each strategy's own δ, where θ = β + δ.
+
+Strategy s has the log-likelihood b·θ - θᵀHθ/2, and each coefficient a zero-mean normal prior of its own. The
+joint precision is block-arrow, so a Schur complement leaves one small inverse per strategy:
+
+    C = (H + Λ)⁻¹      covariance of δ given β, with Λ the prior precision of δ
+    M = C·Λ            how θ follows β
+    V = (Λ₀ + Σ H·M)⁻¹  covariance of β
+
+Arrays of shape (1 + strategies, terms) hold β in row 0 and the δs below it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nightly.learning.logistic import Probe
+from recovery.terms import Array
+
+
+class Evidence(NamedTuple):
+    """What the data say of each coefficient c by itself: the likelihood exp(score·c - information·c²/2)."""
+
+    information: Array
+    score: Array
+
+
+class Likelihood(NamedTuple):
+    curvature: Array
+    """H: (strategies, terms, terms)."""
+    pull: Array
+    """b: (strategies, terms)."""
+
+
+@dataclass
+class Posterior:
+    likelihood: Likelihood
+    precision: Array
+    """Of each coefficient's prior."""
+
+    def __post_init__(self) -> None:
+        (curvature, pull), precision = self.likelihood, self.precision
+        self.own_covariance = np.linalg.inv(curvature + _diagonal(precision[1:]))
+        self.follows = self.own_covariance * precision[1:, None, :]
+        schur = _diagonal(precision[1:].sum(0)) - (precision[1:, :, None] * self.follows).sum(0)
+        self.shared_covariance = np.linalg.inv(schur + _diagonal(precision[0]))
+        alone = np.matvec(self.own_covariance, pull)
+        beta = self.shared_covariance @ (precision[1:] * alone).sum(0)
+        self.theta = alone + self.follows @ beta
+        self.mean = np.vstack([beta, self.theta - beta])
+
+    @cached_property
+    def variance(self) -> Array:
+        lag = self.follows - np.eye(self.theta.shape[1])
+        own = self.own_covariance.diagonal(0, 1, 2) + ((lag @ self.shared_covariance) * lag).sum(2)
+        return np.vstack([self.shared_covariance.diagonal(), own])
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of each θ."""
+        return np.asarray(self.own_covariance + self.follows @ self.shared_covariance @ self.follows.mT)
+
+    def evidence(self) -> Evidence:
+        """With each coefficient's own prior taken out, and all the others left in."""
+        return Evidence(np.maximum(1 / self.variance - self.precision, 1e-9), self.mean / self.variance)
+
+    def test(self, probes: Probe, probed_at: Array) -> Evidence:
+        """The same for terms that are not in the model: score tests, adjusted for the terms that are."""
+        gradient, curvature, cross = probes
+        gradient = gradient - np.vecmat(self.theta - probed_at, cross)
+        given_beta = curvature - (cross * (self.own_covariance @ cross)).sum(1)
+        through_beta = self.follows.mT @ cross
+        through_beta = np.concatenate([through_beta.sum(0, keepdims=True), through_beta])
+        information = np.vstack([given_beta.sum(0), given_beta])
+        information -= (through_beta * (self.shared_covariance @ through_beta)).sum(1)
+        floor = 1e-4 * np.vstack([curvature.sum(0), curvature]) + 1e-9
+        return Evidence(np.maximum(information, floor), np.vstack([gradient.sum(0), gradient]))
+
+
+def _diagonal(values: Array) -> Array:
+    return values[..., None] * np.eye(values.shape[-1])

@@ -1,0 +1,69 @@
+"""The candidates of the joint search: terms, and terms that hold for some rows only.
+
+The latter let a model say "in the older rows this effect was different", or "imported labels lie
+lower". They are zero for a live decision, so they are left out of the published model, and what
+they leave uncertain widens its intervals. That is how old evidence fades.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from nightly.learning import candidates
+from nightly.learning.examples import SOURCES, Examples
+from nightly.learning.priors import ERAS, Family
+from recovery.terms import Array, Term
+
+TAILS = 0.01
+STEPS = 400  # in all, shared out among the features
+CUTS = (3, 7)  # steps of one number, at least and at most
+YOUNGEST_ERA = 150  # rows
+PAIRED, AGEING = 6, 12  # strongest terms that are offered in pairs, and with each era
+
+
+class Candidate(NamedTuple):
+    term: Term
+    family: int
+    only: int = 0
+    """Index of the rows that it holds for, among the pool's subsets. 0 is all rows."""
+
+    @property
+    def group(self) -> int:
+        """Equal for near copies: the steps and the slope of one feature, or one term in several eras."""
+        return hash((bool(self.only), *((f.input.feature, f.input.level) for f in self.term)))
+
+
+class Pool:
+    def __init__(self, examples: Examples) -> None:
+        self._examples = examples
+        oldest = 0.75 * int(examples.age.max())
+        count = min(ERAS, 1 + int(np.log(oldest / YOUNGEST_ERA) / np.log(1.5))) if oldest > 2 * YOUNGEST_ERA else 0
+        self.eras: list[int] = np.geomspace(YOUNGEST_ERA, max(oldest, 1), count).astype(int).tolist()
+        """Subset i holds the rows older than eras[i - 1]."""
+        subsets = [(examples.age >= age, Family.ERA) for age in self.eras]
+        subsets += [(examples.source == at, Family[SOURCES[at].upper()]) for at in examples.other_sources()]
+        subsets += [(examples.retired, Family.RETIRED)] if examples.retired.any() else []
+        self._subsets = np.column_stack([np.ones(len(examples), bool), *(rows for rows, _ in subsets)])
+        self._levels = [Candidate((), family, at) for at, (_, family) in enumerate(subsets, 1)]
+
+    def first(self) -> list[Candidate]:
+        cuts = int(np.clip(STEPS // max(1, self._examples.features.width), *CUTS))
+        factors = candidates.factors(self._examples, TAILS, cuts)
+        singles = [Candidate((f,), Family.PLAIN if f.above is None else Family.STEP) for f in factors]
+        return [Candidate((), Family.INTERCEPT), *self._levels, *singles]
+
+    def second(self, strongest: Sequence[Term]) -> Iterator[Candidate]:
+        """What is worth offering only for terms that are known to matter."""
+        for (a,), (b,) in combinations(strongest[:PAIRED], 2):
+            if a.input.feature != b.input.feature:
+                yield Candidate((a, b), Family.PAIR)
+        for era in range(len(self.eras)):
+            yield from (Candidate(term, Family.CHANGE + era, era + 1) for term in strongest[:AGEING])
+
+    def matrix(self, rows: Array, chosen: Sequence[Candidate]) -> Array:
+        x = candidates.design(self._examples.features, rows, [c.term for c in chosen], np.float32)
+        partial = [at for at, candidate in enumerate(chosen) if candidate.only]
+        x[:, partial] *= self._subsets[rows][:, [chosen[at].only for at in partial]]
+        return x

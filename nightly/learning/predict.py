@@ -1,0 +1,31 @@
+"""A fitted model's estimates for many rows at once."""
+
+import numpy as np
+import polars as pl
+
+from nightly.learning.candidates import CHUNK, design
+from nightly.learning.examples import SOURCES, Examples
+from nightly.learning.logistic import expit
+from recovery.model import Regressions
+from recovery.terms import Array
+
+
+def log_odds(model: Regressions, features: pl.DataFrame, count: int, names: list[str]) -> Array:
+    """(count, names), with NaN for a name that has no regression."""
+    coefficients = np.zeros((len(model.terms), len(names)))
+    for column, name in zip(coefficients.T, names, strict=True):
+        fit = model.by_name.get(name)
+        column[fit.columns if fit else 0] = fit.coefficients if fit else np.nan
+    parts = np.array_split(np.arange(count), count // CHUNK + 1)
+    return np.vstack([design(features, rows, model.terms) @ coefficients for rows in parts])
+
+
+def chances(model: Regressions, examples: Examples) -> Array:
+    """Of each row's own label, so at the level of its source. A name with no regression gets one half."""
+    every = log_odds(model, examples.features, len(examples), [*examples.names])
+    offsets = np.array([model.offsets.get(source, 0.0) for source in SOURCES])
+    return expit(np.nan_to_num(every[np.arange(len(examples)), examples.arm]) + offsets[examples.source])
+
+
+def log_loss(y: Array, p: Array) -> Array:
+    return np.asarray(-y * np.log(p) - (1 - y) * np.log1p(-p))

@@ -1,0 +1,104 @@
+"""The method of Bohus and others (2006): one stepwise logistic regression per strategy, stopped by BIC."""
+
+from collections.abc import Iterator
+from math import log
+
+import numpy as np
+
+from nightly.learning import candidates, logistic
+from nightly.learning.examples import SOURCES, Examples
+from nightly.learning.logistic import Fit, Rows
+from recovery.model import Effect, Regression, Regressions
+from recovery.scorer import Z95
+from recovery.terms import Array, Term
+
+LEADERS = 4  # candidates, at most, whose rank by score test is confirmed by an exact fit
+ROWS_PER_TERM = 5  # BIC charges almost nothing for a term when there are only a few rows
+ROUGH = 1e-2  # Newton's tolerance during the search; the likelihood is then right to about its fourth power
+
+
+def fit(examples: Examples) -> Regressions:
+    terms: list[Term] = [(), *((factor,) for factor in candidates.factors(examples))]
+    offsets = _source_offsets(examples)
+    used, fits = {0: 0}, {}
+    for name, index in examples.arms():
+        z = candidates.design(examples.features, index, terms)
+        rows = Rows(z, examples.y[index], np.ones(len(index)), offsets[examples.source[index]])
+        columns = stepwise(rows)
+        final = estimate(rows._replace(x=z[:, columns]))
+        places = [used.setdefault(column, len(used)) for column in columns]
+        effects = zip(places, final.coefficients.tolist(), np.sqrt(final.covariance.diagonal()).tolist(), strict=True)
+        fits[name] = Regression(
+            rows=len(index),
+            successes=float(rows.y.sum()),
+            columns=places,
+            coefficients=final.coefficients.tolist(),
+            covariance=logistic.triangle(final.covariance),
+            effects=[Effect(*effect) for effect in effects],
+        )
+    return Regressions(
+        method="published",
+        optimism=Z95,
+        terms=[terms[column] for column in used],
+        shared=[],
+        by_name=fits,
+        offsets={SOURCES[source]: float(offsets[source]) for source in examples.other_sources()},
+    )
+
+
+def estimate(rows: Rows) -> Fit:
+    """Maximum likelihood where it exists, and else Firth's bias-reduced estimate, which is always finite."""
+    start = np.zeros(rows.x.shape[1])
+    plain = logistic.maximise(rows, start)
+    return plain if plain.converged else logistic.maximise(rows, start, firth=True)
+
+
+def stepwise(rows: Rows) -> list[int]:
+    """The columns of `rows.x` that are kept, in the order in which they entered. Column 0 is the intercept."""
+    price = log(len(rows.y)) / 2
+    columns = [0]
+    current = logistic.maximise(rows._replace(x=rows.x[:, :1]), np.zeros(1), ROUGH)
+    while True:
+        moves = [*_additions(rows, columns, current, price), *_removals(columns, current, price)]
+        tried = [(kept, logistic.maximise(rows._replace(x=rows.x[:, kept]), start, ROUGH)) for kept, start in moves]
+        best = max([(columns, current), *tried], key=lambda m: round(m[1].log_likelihood - price * len(m[0]), 6))
+        if best[0] is columns:
+            return columns
+        columns, current = best
+
+
+def _additions(rows: Rows, columns: list[int], current: Fit, price: float) -> Iterator[tuple[list[int], Array]]:
+    if len(columns) * ROWS_PER_TERM >= len(rows.y):
+        return
+    gradient, raw, cross = logistic.probe(rows._replace(x=rows.x[:, columns]), current.coefficients, rows.x)
+    information = raw - (cross * (current.covariance @ cross)).sum(0)
+    new = information > 1e-6 * raw + 1e-8  # Not constant, and no copy of what is in the model.
+    new[columns] = False
+    gain = np.where(new, gradient**2 / (2 * np.where(new, information, 1)), 0)
+    for column in np.argsort(-gain, kind="stable")[:LEADERS]:
+        if gain[column] > 0.6 * max(gain.max(), price):
+            yield [*columns, int(column)], np.append(current.coefficients, 0)
+
+
+def _removals(columns: list[int], current: Fit, price: float) -> Iterator[tuple[list[int], Array]]:
+    loss = current.coefficients**2 / (2 * np.abs(current.covariance.diagonal()))
+    for at in np.argsort(loss[1:])[:LEADERS] + 1:
+        if loss[at] < 1.2 * price:
+            start = np.delete(current.coefficients, at) if current.converged else np.zeros(len(columns) - 1)
+            yield columns[:at] + columns[at + 1 :], start
+
+
+def _source_offsets(examples: Examples) -> Array:
+    """One offset for each source of labels, common to all strategies, from the strategies that have both."""
+    offsets = np.zeros(len(SOURCES))
+    if others := examples.other_sources():
+        cells, place = np.unique(examples.arm * len(SOURCES) + examples.source, return_inverse=True)
+        arm, source = np.divmod(cells, len(SOURCES))
+        x = np.hstack([arm[:, None] == np.unique(arm), source[:, None] == others]).astype(float)
+        counts = np.bincount(place)
+        # A made-up row for each offset holds it at zero where no strategy has both sources.
+        anchors = np.eye(x.shape[1])[-len(others) :]
+        y = np.append((np.bincount(place, examples.y) + 0.5) / (counts + 1), [0.5] * len(others))
+        rows = Rows(np.vstack([x, anchors]), y, np.append(counts, [1.0] * len(others)), np.zeros(len(y)))
+        offsets[others] = estimate(rows).coefficients[-len(others) :]
+    return offsets

@@ -1,0 +1,123 @@
+"""The joint stepwise search: terms enter and leave on their evidence, for all strategies at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nightly.learning import logistic
+from nightly.learning.joint import Evidence, Likelihood, Posterior
+from nightly.learning.logistic import Probe, Rows
+from nightly.learning.pool import Candidate
+from nightly.learning.priors import Family, Priors
+from recovery.terms import Array, Term
+
+ENTER, LEAVE = 0.3, 0.1  # expected gain in log-likelihood, summed over the strategies
+PLAIN_BONUS = 10.0  # A plain term is no near copy of another, so it may stay in as background for less.
+STRONG = 1.0  # gain from which a term is known to matter
+CROWDED = 48  # terms, past which no more enter as mere background
+MAX_TERMS = 96
+SWEEPS = 2  # of the priors, for each Newton step
+DAMPING = 0.7
+LONGEST_STEP = 2.0  # log-odds
+SETTLED = 0.02  # log-odds; the error left after a Newton step of this length is about its square
+
+
+class Search:
+    """`blocks` holds each strategy's rows, with a column for every candidate. Intercepts never leave.
+
+    Arrays over coefficients are (1 + strategies, candidates), with the shared effects in row 0.
+    """
+
+    def __init__(self, blocks: Sequence[Rows], candidates: Sequence[Candidate]) -> None:
+        self._blocks, self._priors = blocks, Priors()
+        self._candidates: list[Candidate] = []
+        self._kept = self.active = np.flatnonzero([not candidate.term for candidate in candidates])
+        none = np.zeros((len(blocks) + 1, 0))
+        self._spread, self._evidence = none, Evidence(none, none)
+        self._theta, self.entered = none[1:], none
+        """When each effect entered, less a fraction that puts the stronger first. Infinite while it has not."""
+        self._clock = 0
+        self._widen(candidates)
+
+    def offer(self, blocks: Sequence[Rows], candidates: Sequence[Candidate]) -> None:
+        """More candidates, on the same rows."""
+        self._blocks = [a._replace(x=np.hstack([a.x, b.x])) for a, b in zip(self._blocks, blocks, strict=True)]
+        self._widen(candidates)
+
+    def run(self, steps: int) -> None:
+        for _ in range(steps):
+            rows, theta = self.rows(), self._theta[:, self.active]
+            moved = self._refit(rows)
+            if not self._exchange(rows, theta) and moved < 0.3:
+                return
+
+    def finish(self, rows: Sequence[Rows]) -> None:
+        """Fits the terms that are in the model, on rows that may be more than were searched."""
+        for _ in range(12):
+            if self._refit(rows) < SETTLED**0.5:
+                return
+
+    def rows(self) -> list[Rows]:
+        return [block._replace(x=block.x.take(self.active, 1)) for block in self._blocks]
+
+    def chosen(self) -> list[Candidate]:
+        return [self._candidates[at] for at in self.active]
+
+    def strongest(self) -> list[Term]:
+        ranked = self.active[np.argsort(-self._gain[self.active], kind="stable")]
+        found = (self._candidates[at] for at in ranked if self._gain[at] > STRONG)
+        return [candidate.term for candidate in found if candidate.term]
+
+    def _widen(self, candidates: Sequence[Candidate]) -> None:
+        self._candidates += candidates
+        self._families = np.array([candidate.family for candidate in self._candidates])
+        self._groups = np.array([candidate.group for candidate in self._candidates])
+        spread = self._priors.starting(self._families[-len(candidates) :], len(self._blocks))
+        zeros = np.zeros_like(spread)
+        self._spread = np.hstack([self._spread, spread])
+        self._evidence = Evidence(*(np.hstack([part, zeros]) for part in self._evidence))
+        self._theta, self.entered = np.hstack([self._theta, zeros[1:]]), np.hstack([self.entered, zeros + np.inf])
+
+    def _refit(self, rows: Sequence[Rows]) -> float:
+        """One Newton step, with the priors of the terms in the model brought up to date. Gives its length."""
+        active, theta = self.active, self._theta[:, self.active]
+        gradient, curvature = map(np.array, zip(*map(logistic.quadratic, rows, theta), strict=True))
+        likelihood = Likelihood(curvature, gradient + np.matvec(curvature, theta))
+        for sweep in range(SWEEPS + 1):
+            self.posterior = Posterior(likelihood, 1 / self._spread[:, active])
+            if sweep < SWEEPS:
+                self._judge()
+                self._spread[:, active] += DAMPING * (self.verdict.spread - self._spread)[:, active]
+        step = self.posterior.theta - theta
+        self._theta[:, active] += step.clip(-LONGEST_STEP, LONGEST_STEP)
+        # Measured on the fitted log-odds, since near copies can trade their coefficients at no cost.
+        return float(np.sqrt(np.vecdot(step, np.matvec(curvature, step)) / (curvature[:, 0, 0] + 1)).max())
+
+    def _exchange(self, rows: Sequence[Rows], theta: Array) -> bool:
+        """Score-tests every candidate, and lets terms enter and leave. True if any entered.
+
+        `theta` is where the last Newton step began: the tests must see the same quadratic as the fit.
+        """
+        probes = [logistic.probe(r, at, block.x) for r, at, block in zip(rows, theta, self._blocks, strict=True)]
+        self._evidence = self.posterior.test(Probe(*map(np.array, zip(*probes, strict=True))), theta)
+        self._judge()
+        self._gain = (self.verdict.mean**2 * self._evidence.information).sum(0) / 2
+        ranked = np.argsort(-self._gain, kind="stable")
+        claim = self._gain.copy()
+        plain = ranked[self._families[ranked] == Family.PLAIN]
+        claim[plain[:CROWDED]] *= PLAIN_BONUS
+        staying = self.active[np.isin(self.active, self._kept) | (claim[self.active] > LEAVE)]
+        ranked = ranked[(claim[ranked] > ENTER) & ~np.isin(ranked, self.active)]
+        entering = ranked[np.sort(np.unique(self._groups[ranked], return_index=True)[1])][: MAX_TERMS - len(staying)]
+        self._spread[:, entering], self._theta[:, entering] = self.verdict.spread[:, entering], 0
+        self.active = np.concatenate([staying, entering])
+        return len(entering) > 0
+
+    def _judge(self) -> None:
+        inside = self.posterior.evidence()
+        self._evidence.information[:, self.active], self._evidence.score[:, self.active] = inside
+        self.verdict = verdict = self._priors.judge(self._evidence, self._families)
+        self._clock += 1
+        strength = verdict.mean**2 / verdict.variance
+        holds = (strength > 4) | ((strength > 1) & (verdict.inclusion > 0.75))
+        self.entered = np.where(holds, np.minimum(self.entered, self._clock - strength / (1 + strength)), np.inf)

@@ -1,0 +1,102 @@
+"""The default method: logit p = x·(β + δ[strategy]), so that strategies share what they have in common."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nightly.learning import logistic
+from nightly.learning.examples import Examples
+from nightly.learning.logistic import Rows
+from nightly.learning.pool import Candidate, Pool
+from nightly.learning.priors import Family
+from nightly.learning.search import Search
+from recovery import terms
+from recovery.model import Effect, Regression, Regressions
+from recovery.terms import Array
+
+OPTIMISM = 0.6
+SEARCH_ROWS = 60_000  # on which terms are chosen; the coefficients are fitted on all rows
+FIRST_STEPS, SECOND_STEPS = 2, 3
+ROWS_PER_EXTRA_STEP = 1500  # of one strategy: with plenty of data, one feature can bear many steps
+MAX_EXTRA_STEPS = 4
+LEVEL = 4.0
+
+
+def fit(examples: Examples) -> Regressions:
+    arms, pool = dict(examples.arms()), Pool(examples)
+    samples = [_sample(rows, SEARCH_ROWS // len(arms)) for rows in arms.values()]
+
+    def blocks(parts: Sequence[Array], chosen: Sequence[Candidate]) -> list[Rows]:
+        matrices = np.split(pool.matrix(np.concatenate(parts), chosen), np.cumsum([*map(len, parts)])[:-1])
+        return [
+            Rows(x, examples.y[rows], np.ones(len(x)), np.zeros(len(x)))
+            for x, rows in zip(matrices, parts, strict=True)
+        ]
+
+    offered = pool.first()
+    search = Search(blocks(samples, offered), offered)
+    extra = min(MAX_EXTRA_STEPS, len(examples) // len(arms) // ROWS_PER_EXTRA_STEP)
+    search.run(FIRST_STEPS + extra)
+    if more := [*pool.second(search.strongest())]:
+        search.offer(blocks(samples, more), more)
+    search.run(SECOND_STEPS + extra)
+    sampled = sum(map(len, samples)) < len(examples)
+    search.finish(blocks([*arms.values()], search.chosen()) if sampled else search.rows())
+    return _model(search, pool, {name: examples.y[rows] for name, rows in arms.items()})
+
+
+def _sample(rows: Array, most: int) -> Array:
+    """The newest rows, and an even spread of the rest."""
+    if len(rows) <= most:
+        return rows
+    older, newest = np.split(rows, [-(most // 2)])
+    return np.concatenate([older[np.linspace(0, len(older) - 1, most // 2).astype(int)], newest])
+
+
+def _own(c):
+    return c + LEVEL * np.outer(c[0], c[0]) / c[0, 0]
+
+
+def _model(search: Search, pool: Pool, labels: dict[str, Array]) -> Regressions:
+    posterior, chosen = search.posterior, search.chosen()
+    live = np.flatnonzero([not candidate.only for candidate in chosen])
+    entered, inclusion = (array[:, search.active] for array in (search.entered, search.verdict.inclusion))
+    block = np.ix_(live, live)
+
+    def effects(row: int) -> list[Effect]:
+        order = [place for place in np.argsort(entered[row, live]).tolist() if np.isfinite(entered[row, live[place]])]
+        values = np.column_stack([posterior.mean[row], np.sqrt(posterior.variance[row]), inclusion[row]])[live]
+        return [Effect(place, *values[place].tolist()) for place in order]
+
+    owners = ["all strategies", *labels]
+    aged = [(at, c) for at, c in enumerate(chosen) if 0 < c.only <= len(pool.eras)]
+    return Regressions(
+        method="shared",
+        optimism=OPTIMISM,
+        terms=[chosen[at].term for at in live],
+        shared=effects(0),
+        by_name={
+            name: Regression(
+                rows=len(y),
+                successes=float(y.sum()),
+                columns=[*range(len(live))],
+                coefficients=posterior.theta[arm, live].tolist(),
+                covariance=logistic.triangle(posterior.covariance[arm][block]),
+                own_covariance=logistic.triangle(_own(posterior.own_covariance[arm][block])),
+                effects=effects(arm + 1),
+            )
+            for arm, (name, y) in enumerate(labels.items())
+        },
+        offsets={
+            Family(c.family).name.lower(): float(posterior.mean[0, at])
+            for at, c in enumerate(chosen)
+            if c.family in (Family.IMPORTED, Family.REVIEWED)
+        },
+        changes=[
+            f"{owner}: {f'the effect of {terms.name(c.term)}' if c.term else 'the rate of success'} "
+            f"changed about {pool.eras[c.only - 1]:,} labels ago"
+            for at, c in aged
+            for row, owner in enumerate(owners)
+            if posterior.mean[row, at] ** 2 > 9 * posterior.variance[row, at]
+        ],
+    )

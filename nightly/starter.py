@@ -1,0 +1,41 @@
+"""A first config for an existing log."""
+
+import json
+import re
+from datetime import UTC
+from pathlib import Path
+
+import numpy as np
+
+from nightly.files import Reading
+from nightly.learning import Examples, candidates
+from nightly.old_log import read_old_log
+from recovery.config import STARTER
+from recovery.events import RECOVERY
+from recovery.history import built_in_kinds
+
+_KINDS = {"number": "number", "flag": "flag", "level": "category"}
+
+
+def config_for(path: Path, reading: Reading) -> str:
+    """The starter's settings, with the log's strategies and those of its features that could become terms."""
+    old = read_old_log(path, reading, RECOVERY, None, built_in_kinds([]), UTC)
+    strategies = sorted(old.rows["strategy"].unique())
+    zeros = np.zeros(len(old.rows), int)
+    inputs = [factor.input for factor in candidates.factors(Examples.plain(old.features, [""], zeros, zeros))]
+    kinds = {
+        i.feature: _KINDS[i.kind] for i in inputs if i.kind in _KINDS and i.feature not in built_in_kinds(strategies)
+    }
+    return "\n".join(
+        [
+            STARTER.read_text().partition("[features]\n")[0] + "[features]",
+            *(f'{_key(name)} = "{kind}"' for name, kind in kinds.items()),
+            "\n# The strategies of the log. Give each its prompt and, if it is not always fit, a `when` rule.",
+            *(f'\n[strategies.{_key(name)}]\nprompt = ""' for name in strategies),
+            "",
+        ]
+    )
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
