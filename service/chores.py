@@ -1,0 +1,44 @@
+"""Heavy work for a running server, each piece in a process of its own at the lowest priority."""
+
+import logging
+import logging.config
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from recovery.errors import RecoveryError
+from service import logs
+from service.runtime import Runtime
+
+_logger = logging.getLogger("service.chores")
+
+
+def main(chore: str, config: str, folder: str) -> int:
+    os.nice(19)
+    with suppress(AttributeError, OSError):  # Linux only: run just when no request wants the core.
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    logging.config.dictConfig(logs.CONFIG)
+    from nightly.night import night
+    from nightly.survey import survey
+    from recovery.engine import Engine
+
+    try:
+        with Engine(Runtime(Path(config), Path(folder)).setup()) as engine:
+            if chore == "survey":
+                survey(engine)
+            elif run := night(engine, if_due=True):
+                for check in run.checks:
+                    _logger.log(logging.INFO if check.passed else logging.ERROR, "%s: %s", check.point, check.finding)
+                _logger.info(f"published version {run.version}" if run.published else "nothing was published")
+    except RecoveryError as error:
+        _logger.error("the %s failed: %s", chore, error)
+        return 1
+    except Exception:
+        _logger.exception("the %s failed", chore)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,78 @@
+// A link may carry the key after "#", which a browser never sends and a server never logs.
+function logInFromLink() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  if (!key) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  const form = document.querySelector("#login");
+  if (form) {
+    form.elements.key.value = key;
+    form.submit();
+  }
+}
+
+// Reloads once when newer findings are ready. On a busy line they are stale again at once, so it then stops.
+function awaitFindings(note) {
+  const done = () => note.querySelector(".updating").remove();
+  if (sessionStorage.getItem("surveyed") === note.dataset.surveyed) {
+    sessionStorage.removeItem("surveyed");
+    return done();
+  }
+  const timer = setInterval(async () => {
+    const response = await fetch("/dashboard/surveyed");
+    if (!response.ok) return clearInterval(timer), done();
+    const time = await response.text();
+    if (Number(time) === Number(note.dataset.surveyed)) return;
+    clearInterval(timer);
+    sessionStorage.setItem("surveyed", time);
+    location.reload();
+  }, 1000);
+}
+
+function runQueue(items) {
+  const trouble = document.querySelector("#trouble");
+  let current;
+  const move = (item) => {
+    if (!item) return;
+    current?.classList.remove("current");
+    (current = item).classList.add("current");
+    item.focus({ preventScroll: true });
+    item.scrollIntoView({ block: "nearest" });
+  };
+  const step = (by) => move(items[items.indexOf(current) + by]);
+
+  async function save(item, button) {
+    const body = new URLSearchParams([...new FormData(item, button), ["quiet", ""]]);
+    move(item);
+    step(1);
+    const response = await fetch(location.pathname, { method: "POST", body }).catch(() => null);
+    trouble.hidden = response?.status === 204;
+    if (!trouble.hidden) {
+      trouble.textContent = "That label was not saved. Reload the page, and try again.";
+      return move(item);
+    }
+    item.classList.add("done");
+    for (const other of item.querySelectorAll("button")) other.classList.toggle("primary", other === button);
+    if (items.every((each) => each.classList.contains("done"))) location.reload();
+  }
+
+  for (const item of items) {
+    item.addEventListener("submit", (event) => {
+      event.preventDefault();
+      save(item, event.submitter);
+    });
+  }
+  document.addEventListener("keydown", (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const key = event.key.toLowerCase();
+    if (key === "j" || key === "k") return step(key === "j" ? 1 : -1);
+    const confirming = key === "enter" && !event.target.matches("a, button");
+    const buttons = [...current.querySelectorAll("button")];
+    buttons.find((button) => (confirming ? button.value === current.dataset.label : button.dataset.key === key))?.click();
+  });
+  move(items[0]);
+}
+
+logInFromLink();
+document.querySelectorAll("[data-surveyed]").forEach(awaitFindings);
+const queue = [...document.querySelectorAll(".item")];
+if (queue.length) runQueue(queue);

@@ -1,0 +1,1 @@
+"""Adapters that only translate between a platform and the loop in `recovery.speech`."""

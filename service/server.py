@@ -1,0 +1,91 @@
+"""`recovery serve`: the application under granian, with its scheduler."""
+
+import logging
+import os
+import socket
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from granian.constants import HTTPModes, Interfaces
+from granian.server import MPServer
+
+from recovery import setup as setups
+from recovery.errors import ConfigError
+from recovery.setup import Setup
+from recovery.store import open_store
+from service import logs
+from service.keys import Keys
+from service.runtime import Runtime
+from service.scheduler import Scheduler
+
+THREADS = 512  # of one worker, started as needed; a client that stalls in mid-body holds one
+DRAIN_SECONDS = 5
+
+_logger = logging.getLogger(__name__)
+
+
+class _Server(MPServer):
+    def signal_handler_reload(self, *_: object, **__: object) -> None:
+        """Granian would replace its workers, and drop their queued connections. They follow the config anyway."""
+
+    def _respawn_workers(self, *arguments: object, **options: object) -> None:
+        """Granian gives up when a worker dies twice within seconds. A phone line should keep trying."""
+        _logger.error("a worker died, and is being replaced")
+        super()._respawn_workers(*arguments, **options)  # type: ignore[arg-type]
+        self.respawned_wrks.clear()
+
+
+def serve(config: Path, host: str, port: int, workers: int) -> None:
+    text = setups.read(config)
+    setup = Setup.parse(text, config)
+    store = open_store(setup.config.store, setup.path.parent, setup.config.redis)
+    store.prepare()
+    keys, address = Keys.load(config), free_address(host, port)[0]
+    with tempfile.TemporaryDirectory(prefix="recovery-") as folder:
+        runtime = Runtime(setup.path, Path(folder))
+        runtime.keep_config(text)
+        # Scoring is too small to share out, and idle BLAS threads spin.
+        os.environ.update(PROMETHEUS_MULTIPROC_DIR=folder, OPENBLAS_NUM_THREADS="1")
+        server = _Server(
+            "recovery",
+            address,
+            port,
+            interface=Interfaces.WSGI,
+            http=HTTPModes.http1,
+            websockets=False,
+            workers=workers,
+            blocking_threads=THREADS,
+            backpressure=2 * THREADS,
+            respawn_failed_workers=True,
+            workers_kill_timeout=DRAIN_SECONDS,
+            log_dictconfig=logs.CONFIG,
+        )
+        scheduler = Scheduler(runtime, text, store)
+        server.on_startup(scheduler.start)
+        server.on_shutdown(scheduler.stop)
+        _logger.info("serving on %s, with the dashboard at /dashboard", url(host, port))
+        server.serve(target_loader=partial(_load, runtime, keys), wrap_loader=False)
+
+
+def free_address(host: str, port: int) -> tuple[str, int]:
+    """Granian would share a busy port without a word. Port 0 asks for any free one."""
+    try:
+        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        with socket.create_server(address, family=family) as probe:
+            return probe.getsockname()[:2]  # type: ignore[no-any-return]
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host.") from None
+
+
+def url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _load(runtime: Runtime, keys: Keys) -> Any:
+    """Runs in the worker, so that the main process never loads the application."""
+    from service.worker import load
+
+    return load(runtime, keys)
