@@ -15,7 +15,7 @@ Policy = Callable[[str, Features], str | None]
 """From a point's name and the state to an action."""
 
 HEARD = {"system": 0.92, "open": 0.86}  # chance that an answer gives a value, by the prompt's initiative
-RIGHT = {"system": 0.90, "open": 0.84}  # chance that the value is right
+RIGHT = {"system": 0.85, "open": 0.78}  # chance that the value is right
 VOLUNTEERED = 0.6  # chance that an answer to an open prompt also gives each later attribute
 POOR_LINES, POOR_PENALTY = 0.3, 0.15  # share of callers who are recognised worse, and by how much
 CONFIDENCE = {True: (0.08, 0.22, 0.70), False: (0.55, 0.30, 0.15)}  # low, medium, high; by whether right
