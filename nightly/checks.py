@@ -52,8 +52,7 @@ def held_out(task: Task, serving: Regressions, labelled: Table, seen_to: int) ->
     test, train = labelled.filter(held), labelled.filter(~held)
     if min(len(test), len(train)) < ENOUGH:
         return True, "too few new labels for a held-out comparison"
-    train = train.filter(pl.int_range(pl.len()) >= pl.len() - TRIAL_ROWS)
-    trial = learning.fit(task.examples(train), task.setup.config.policy.method)
+    trial = learning.fit(task.examples(train.tail(TRIAL_ROWS)), task.setup.config.policy.method)
     examples = task.examples(test)
     new, old = (predict.log_loss(examples.y, predict.chances(model, examples)) for model in (trial, serving))
     by_call = np.bincount(examples.call, new - old - (new - old).mean())

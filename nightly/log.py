@@ -92,6 +92,9 @@ class Table:
         features = self.features.filter(mask) if self.features.width else self.features
         return type(self)(self.rows.filter(mask), features, self.offers)
 
+    def tail(self, count: int) -> Self:
+        return type(self)(self.rows.tail(count), self.features.tail(count), self.offers)
+
     def allowed(self, actions: Sequence[str]) -> np.ndarray:
         """(rows, actions)."""
         by_offer = np.array([[action in offer.allowed for action in actions] for offer in self.offers], bool)

@@ -20,7 +20,7 @@ from recovery.terms import Array
 
 DAYS = 400  # shown, at most
 SITUATIONS = 1000  # recent ones, on which strategies are compared
-LIFT_ROWS = 200_000  # the newest steered decisions
+LIFT_ROWS = 200_000  # newest decisions, on which lift is measured
 
 
 def survey(engine: Engine, log: Log | None = None) -> Findings:
@@ -118,8 +118,7 @@ def _add_comparisons(findings: Findings, rows: pl.DataFrame) -> None:
 
 def _lifts(setup: Setup, table: Table) -> dict[str, Lift]:
     """No model is fitted here: every one of these decisions was made before its label was known."""
-    steered = pl.col("model_version").is_not_null()
-    trial = Trial.of(setup, table.filter(steered & (steered.cum_sum(reverse=True) <= LIFT_ROWS)))
+    trial = Trial.of(setup, table.tail(LIFT_ROWS).filter(pl.col("model_version").is_not_null()))
     if len(trial.table) < 30:
         return {}
     y, calls, lifts = trial["y"], trial["call"], {}
@@ -140,7 +139,7 @@ def _strategies(engine: Engine, table: Table) -> dict[str, Strategy]:
         for at, share in (live if len(live) else table.rows)["offer"].value_counts(normalize=True).iter_rows()
     ]
     parts = table.rows.select("action", "y", "call", "call_success", "estimate").partition_by("action", as_dict=True)
-    recent = table.filter(pl.int_range(pl.len()) >= pl.len() - SITUATIONS)
+    recent = table.tail(SITUATIONS)
     situations = recent.features.iter_rows(named=True) if recent.features.width else [{}] * len(recent)
     contests = []
     for features, offer in zip(situations, recent.rows["offer"], strict=True):

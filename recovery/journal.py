@@ -34,11 +34,13 @@ _logger = logging.getLogger("recovery")
 class Job(Generic[T]):
     """`draft` updates a history, and gives the event to log with the answer to it."""
 
-    __slots__ = ("call_id", "deadline", "done", "draft", "drafted", "earlier", "error", "event_id")
+    __slots__ = ("call_id", "deadline", "done", "draft", "drafted", "earlier", "error", "event_id", "history")
 
     def __init__(self, call_id: str, event_id: str | None, draft: Callable[[History], tuple[Event, T]] | None) -> None:
         self.call_id, self.event_id, self.draft = call_id, event_id, draft
         self.drafted: tuple[Event, T] | None = None
+        self.history = b""
+        """As the draft left it."""
         self.earlier: Event | None = None
         """What was logged before under the same `event_id`."""
         self.error: Exception | None = None
@@ -84,8 +86,8 @@ class Journal:
             if job.drafted is None:
                 assert job.draft
                 history = self._history(self._remembered.get(job.call_id))
-                job.drafted = job.draft(history)
-                self._remember(job.call_id, events.encode(history))
+                job.drafted, job.history = job.draft(history), events.encode(history)
+            self._remember(job)
             return job.drafted[1]
 
     def ping(self, patience: float) -> None:
@@ -159,7 +161,7 @@ class Journal:
             for job, entry in entries.items():
                 if entry.id in taken:
                     taken.remove(entry.id)  # Two calls may have come with one `event_id`.
-                    self._remember(job.call_id, entry.history or b"")
+                    self._remember(job)
                 else:
                     job.drafted = None
                     again.append(job)
@@ -176,7 +178,8 @@ class Journal:
             if history.events > limits.EVENTS:
                 raise InvalidInput(f"A call may have {limits.EVENTS} events at most. Give each its own `call_id`.")
             job.drafted = event, _ = job.draft(history)
-            return Entry(event.id, job.call_id, events.encode(event), history.events, events.encode(history))
+            job.history = events.encode(history)
+            return Entry(event.id, job.call_id, events.encode(event), history.events, job.history)
         except Exception as error:
             job.error = error
             return None
@@ -194,7 +197,7 @@ class Journal:
     def _history(self, stored: bytes | None) -> History:
         return _history.decode(stored) if stored else History()
 
-    def _remember(self, call_id: str, history: bytes) -> None:
-        self._remembered[call_id] = history
+    def _remember(self, job: Job[Any]) -> None:
+        self._remembered[job.call_id] = job.history
         if len(self._remembered) > REMEMBERED_CALLS:
             self._remembered.popitem(last=False)

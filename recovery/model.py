@@ -36,7 +36,7 @@ class Regression(Struct, kw_only=True, omit_defaults=True):
     coefficients: list[float]
     covariance: Triangle
     own_covariance: Triangle | None = None
-    """What would remain if the shared effects were known. Selection uses it where there is one."""
+    """The doubt that is the strategy's own, and worth exploring. Selection uses it where there is one."""
     effects: list[Effect]
     """The strategy's own terms, in the order in which they entered."""
     wordings: dict[str, Wording] = {}

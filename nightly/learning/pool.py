@@ -6,10 +6,12 @@ they leave uncertain widens its intervals. That is how old evidence fades.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from nightly.learning import candidates
 from nightly.learning.examples import SOURCES, Examples
@@ -19,6 +21,7 @@ from recovery.terms import Array, Term
 TAILS = 0.01
 STEPS = 400  # in all, shared out among the features
 CUTS = (3, 7)  # steps of one number, at least and at most
+REFINED, FINE_CUTS = 4, 23  # features with a strong step, and the steps that each is then offered
 YOUNGEST_ERA = 150  # rows
 PAIRED, AGEING = 6, 12  # strongest terms that are offered in pairs, and with each era
 
@@ -50,12 +53,16 @@ class Pool:
 
     def first(self) -> list[Candidate]:
         cuts = int(np.clip(STEPS // max(1, self._examples.features.width), *CUTS))
-        factors = candidates.factors(self._examples, TAILS, cuts)
+        self._factors = factors = candidates.factors(self._examples, TAILS, cuts)
         singles = [Candidate((f,), Family.PLAIN if f.above is None else Family.STEP) for f in factors]
         return [Candidate((), Family.INTERCEPT), *self._levels, *singles]
 
     def second(self, strongest: Sequence[Term]) -> Iterator[Candidate]:
         """What is worth offering only for terms that are known to matter."""
+        stepped = [*dict.fromkeys(f.input.feature for (f,) in strongest if f.above is not None)][:REFINED]
+        narrow = replace(self._examples, features=self._examples.features.select(pl.selectors.by_name(stepped)))
+        finer = candidates.factors(narrow, TAILS, FINE_CUTS)
+        yield from (Candidate((f,), Family.STEP) for f in finer if f not in self._factors)
         for (a,), (b,) in combinations(strongest[:PAIRED], 2):
             if a.input.feature != b.input.feature:
                 yield Candidate((a, b), Family.PAIR)

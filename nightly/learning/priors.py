@@ -20,7 +20,6 @@ SCALES = np.array([0.01, 0.06, 0.15, 0.35, 0.8, 2.0])  # log-odds per standard d
 SLAB = SCALES > 0.1  # an effect that is more than background
 TILT = 4.0  # strategies' worth of belief that a term is like the rest of its family
 ERAS = 9  # at most
-LINK = 0
 ROUNDS = 6  # of expectation-maximisation at each update
 
 
@@ -88,16 +87,7 @@ class Priors:
             counts = np.stack([share[:, 0], share[:, 1:].sum(1)], 1) @ members
             self._weights = _normalised(counts + _BELIEF * _WEIGHTS)
         others = share[:, 1:].sum(1, keepdims=True) - share[:, 1:]
-        own = self._weights[:, 1:, families]
-        if LINK:
-            inc = share[SLAB, 0].sum(0)
-            inc = np.maximum(inc, share[SLAB, 1:].sum(0).max(0) * 0)
-            own = own.copy()
-            own[SLAB] *= np.where(
-                families == Family.PLAIN, (1 + LINK * inc) / (1 + LINK * self._weights[SLAB, 0, 1].sum()), 1
-            )
-            own = _normalised(own)
-        share[:, 1:] = _normalised(factor[:, 1:] * (TILT * own + others))
+        share[:, 1:] = _normalised(factor[:, 1:] * (TILT * self._weights[:, 1:, families] + others))
         mean_width = (share * width).sum(0)
         variance = mean_width + q * q * (share * (width - mean_width) ** 2).sum(0)
         spread = mean_width / (share * width / _VARIANCES).sum(0)

@@ -57,6 +57,23 @@ class Search:
             if self._refit(rows) < SETTLED**0.5:
                 return
 
+    def uncertainty(self) -> tuple[Posterior, Array]:
+        """What is left in doubt, the choice of terms included.
+
+        The first is a posterior whose priors give each coefficient the variance of its mixture, which is
+        wider where a term may or may not belong. The second is the variance that the terms which are not
+        in the model add to each strategy's log-odds.
+        """
+        information, verdict = self._evidence.information, self.verdict
+        widest = np.minimum(1 / self._spread, information.clip(1, 10))
+        precision = np.clip(1 / verdict.variance - information, widest, 1 / self._spread)[:, self.active]
+        weight = self.posterior.likelihood.curvature[:, 0, 0] + 1
+        left_out = np.array([not candidate.only for candidate in self._candidates])
+        left_out[self.active] = False
+        # Only the part of a term that the model's own terms cannot stand in for is at stake.
+        stake = ((verdict.variance + verdict.mean**2) * information) @ left_out / np.append(weight.sum(), weight)
+        return Posterior(self.posterior.likelihood, precision), stake[0] + stake[1:]
+
     def rows(self) -> list[Rows]:
         return [block._replace(x=block.x.take(self.active, 1)) for block in self._blocks]
 

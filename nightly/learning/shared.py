@@ -14,12 +14,12 @@ from recovery import terms
 from recovery.model import Effect, Regression, Regressions
 from recovery.terms import Array
 
-OPTIMISM = 0.6
+OPTIMISM = 1.25
+SLOPE_DOUBT = 0.1
 SEARCH_ROWS = 60_000  # on which terms are chosen; the coefficients are fitted on all rows
 FIRST_STEPS, SECOND_STEPS = 2, 3
 ROWS_PER_EXTRA_STEP = 1500  # of one strategy: with plenty of data, one feature can bear many steps
 MAX_EXTRA_STEPS = 4
-LEVEL = 4.0
 
 
 def fit(examples: Examples) -> Regressions:
@@ -53,19 +53,26 @@ def _sample(rows: Array, most: int) -> Array:
     return np.concatenate([older[np.linspace(0, len(older) - 1, most // 2).astype(int)], newest])
 
 
-def _own(c):
-    return c + LEVEL * np.outer(c[0], c[0]) / c[0, 0]
+def _worth_exploring(own: Array) -> Array:
+    """A strategy's own covariance, with the doubt about its overall level counting most.
+
+    What a trial teaches about the level serves every later decision; what it teaches about one
+    situation's slopes serves few.
+    """
+    return np.asarray(SLOPE_DOUBT * own + (1 - SLOPE_DOUBT) * np.outer(own[0], own[0]) / own[0, 0])
 
 
 def _model(search: Search, pool: Pool, labels: dict[str, Array]) -> Regressions:
     posterior, chosen = search.posterior, search.chosen()
     live = np.flatnonzero([not candidate.only for candidate in chosen])
     entered, inclusion = (array[:, search.active] for array in (search.entered, search.verdict.inclusion))
-    block = np.ix_(live, live)
+    doubt, left_out = search.uncertainty()
+    block, covariance = np.ix_(live, live), doubt.covariance
+    covariance[:, 0, 0] += left_out
 
     def effects(row: int) -> list[Effect]:
         order = [place for place in np.argsort(entered[row, live]).tolist() if np.isfinite(entered[row, live[place]])]
-        values = np.column_stack([posterior.mean[row], np.sqrt(posterior.variance[row]), inclusion[row]])[live]
+        values = np.column_stack([posterior.mean[row], np.sqrt(doubt.variance[row]), inclusion[row]])[live]
         return [Effect(place, *values[place].tolist()) for place in order]
 
     owners = ["all strategies", *labels]
@@ -81,8 +88,8 @@ def _model(search: Search, pool: Pool, labels: dict[str, Array]) -> Regressions:
                 successes=float(y.sum()),
                 columns=[*range(len(live))],
                 coefficients=posterior.theta[arm, live].tolist(),
-                covariance=logistic.triangle(posterior.covariance[arm][block]),
-                own_covariance=logistic.triangle(_own(posterior.own_covariance[arm][block])),
+                covariance=logistic.triangle(covariance[arm][block]),
+                own_covariance=logistic.triangle(_worth_exploring(doubt.own_covariance[arm][block])),
                 effects=effects(arm + 1),
             )
             for arm, (name, y) in enumerate(labels.items())
@@ -97,6 +104,6 @@ def _model(search: Search, pool: Pool, labels: dict[str, Array]) -> Regressions:
             f"changed about {pool.eras[c.only - 1]:,} labels ago"
             for at, c in aged
             for row, owner in enumerate(owners)
-            if posterior.mean[row, at] ** 2 > 9 * posterior.variance[row, at]
+            if posterior.mean[row, at] ** 2 > 9 * doubt.variance[row, at]
         ],
     )

@@ -1,0 +1,1 @@
+"""Which learner loses the fewest recoveries while it learns."""

@@ -1,0 +1,70 @@
+"""One stream of non-understandings that every learner meets: same situations, same rules, same luck."""
+
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from recovery import events
+from recovery.config import STARTER
+from recovery.setup import Setup
+from recovery.simulation.line import Line
+from recovery.simulation.worlds import World
+
+SETUP = Setup.load(STARTER)
+STRATEGIES = SETUP.strategies
+NIGHTS, PER_NIGHT = 50, 220
+
+
+@dataclass
+class Course:
+    features: pl.DataFrame
+    allowed: np.ndarray
+    chances: np.ndarray
+    luck: np.ndarray
+    """A strategy succeeds where this is below its chance."""
+
+    @classmethod
+    def record(cls, kind, seed, nights=NIGHTS, **overrides):
+        """Whole calls through the real engine, under random choice."""
+        with tempfile.TemporaryDirectory() as folder:
+            line = Line(SETUP, World(SETUP, kind, seed, **overrides), Path(folder) / "log.db", seed)
+            played = [
+                r
+                for day in range(nights)
+                for r in [r for r in line.night(day, PER_NIGHT + 20) if r.outcome][:PER_NIGHT]
+            ]
+            logged = line.engine.store.find([r.decision.decision_id for r in played])
+            line.engine.close()
+        decided = [events.decoder.decode(logged[r.decision.decision_id]) for r in played]
+        return cls(
+            pl.DataFrame([d.features for d in decided], infer_schema_length=None),
+            np.array([[s in d.allowed for s in STRATEGIES] for d in decided]),
+            np.array([[r.chances[s] for s in STRATEGIES] for r in played]),
+            np.random.default_rng(seed).random(len(played)),
+        )
+
+    @cached_property
+    def standardised(self):
+        """For the peers: categories one-hot, and every column scaled by statistics of the whole stream."""
+        x = self.features.to_dummies(pl.selectors.string()).cast(pl.Float64).to_numpy()
+        x = x[:, x.std(0) > 0]
+        flags = np.isin(x, (0, 1)).all(0)
+        return (x - x.mean(0)) / np.where(flags, 0.5, x.std(0))
+
+    def regret(self, learner, seed=0):
+        """Expected recoveries lost each night, as a share of what random choice loses over the whole course."""
+        rng = np.random.default_rng(seed)
+        best = np.where(self.allowed, self.chances, 0).max(1)
+        at_random = (best - (self.chances * self.allowed).sum(1) / self.allowed.sum(1)).sum()
+        lost = []
+        for rows in np.arange(len(best)).reshape(-1, PER_NIGHT):
+            preference = learner.prefer(rows) + 1e-9 * rng.random(self.allowed[rows].shape)
+            arms = np.where(self.allowed[rows], preference, -np.inf).argmax(1)
+            lost.append((best[rows] - self.chances[rows, arms]).sum() / at_random)
+            if rows[-1] + 1 < len(best):
+                learner.learn(rows, arms, (self.luck[rows] < self.chances[rows, arms]).astype(float))
+        return np.array(lost)

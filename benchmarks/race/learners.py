@@ -1,0 +1,142 @@
+"""Each learner rates every strategy for a night's rows, and afterwards hears how its choices went."""
+
+import warnings
+from random import Random
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from benchmarks.race.course import SETUP, STRATEGIES
+from nightly.learning import Examples, fit
+from recovery.scorer import Scorer
+from recovery.selector import select
+
+COUNT = len(STRATEGIES)
+
+
+class Uniform:
+    def __init__(self, course):
+        self.course = course
+
+    def prefer(self, rows):
+        return np.zeros((len(rows), COUNT))
+
+    def learn(self, rows, arms, successes):
+        pass
+
+    def allowed(self, row):
+        return [name for name, allowed in zip(STRATEGIES, self.course.allowed[row], strict=True) if allowed]
+
+    def each(self, rows, choose):
+        """For learners that choose one row at a time."""
+        situations = self.course.features[rows].iter_rows(named=True)
+        chosen = [choose(features, row) for features, row in zip(situations, rows, strict=True)]
+        return np.eye(COUNT)[[STRATEGIES.index(name) for name in chosen]]
+
+
+class ThreeStrikes(Uniform):
+    def prefer(self, rows):
+        return self.each(rows, lambda features, row: SETUP.baseline.choose(features, self.allowed(row)))
+
+
+class Ours(Uniform):
+    """The product's own learner, scorer and selector."""
+
+    def __init__(self, course, method, explore=0.0):
+        super().__init__(course)
+        self.method, self.explore, self.rng = method, explore, Random(0)
+        self.arms, self.successes, self.scorer = [], [], None
+
+    def prefer(self, rows):
+        return self.each(rows, self.choose)
+
+    def choose(self, features, row):
+        bounds = {name: score.bound for name, score in self.scorer.score(features).items()} if self.scorer else {}
+        return select(self.allowed(row), bounds, self.explore, self.rng).action
+
+    def learn(self, rows, arms, successes):
+        self.arms += [*arms]
+        self.successes += [*successes]
+        examples = Examples.plain(self.course.features.head(len(self.arms)), STRATEGIES, self.arms, self.successes)
+        self.scorer = Scorer(fit(examples, self.method))
+
+
+class VowpalWabbit(Uniform):
+    def __init__(self, course, options):
+        from vowpalwabbit import Workspace
+
+        super().__init__(course)
+        self.workspace = Workspace(f"--cb_explore_adf -q sa --quiet -b 20 {options}")
+        self.rng, self.shown = np.random.default_rng(0), {}
+
+    def prefer(self, rows):
+        return self.each(rows, self.choose)
+
+    def choose(self, _, row):
+        allowed = self.allowed(row)
+        shared = "shared |s " + " ".join(
+            f"f{at}:{v:.3f}" for at, v in enumerate(self.course.standardised[row].tolist())
+        )
+        lines = [shared, *(f"|a {name}" for name in allowed)]
+        chances = np.array(self.workspace.predict(lines))
+        at = self.rng.choice(len(allowed), p=chances / chances.sum())
+        self.shown[row] = lines, at + 1, chances[at]
+        return allowed[at]
+
+    def learn(self, rows, arms, successes):
+        for row, success in zip(rows, successes, strict=True):
+            lines, at, chance = self.shown.pop(row)
+            lines[at] = f"0:{0.35 - success}:{chance} {lines[at]}"  # A centred cost, which it learns faster.
+            self.workspace.learn(lines)
+
+
+class MabWiser(Uniform):
+    def __init__(self, course, alpha, l2):
+        from mabwiser.mab import MAB, LearningPolicy
+
+        super().__init__(course)
+        self.bandit = MAB([*range(COUNT)], LearningPolicy.LinUCB(alpha=alpha, l2_lambda=l2))
+        # A large constant leaves the intercept all but unpenalised.
+        self.x = np.column_stack([np.full(len(course.luck), l2**0.5), course.standardised])
+        self.fitted = False
+
+    def prefer(self, rows):
+        if not self.fitted:
+            return super().prefer(rows)
+        return np.array([[*bounds.values()] for bounds in self.bandit.predict_expectations(self.x[rows])])
+
+    def learn(self, rows, arms, successes):
+        self.bandit.partial_fit(arms, successes, self.x[rows])
+        self.fitted = True
+
+
+class BayesianBandits(Uniform):
+    """Logistic UCB on shared and per-strategy features. Scaling a block of columns sets its prior deviation."""
+
+    def __init__(self, course, shared, own, z):
+        from bayesianbandits import BayesianGLM, LaplaceApproximator
+
+        super().__init__(course)
+        self.model = BayesianGLM(alpha=1.0, approximator=LaplaceApproximator(n_iter=2))
+        ones, x = np.ones(len(course.luck)), course.standardised
+        self.shared, self.own = np.column_stack([2 * ones, shared * x]), np.column_stack([0.4 * ones, own * x])
+        self.z = z
+
+    def design(self, rows, arms):
+        own = np.zeros((len(rows), COUNT, self.own.shape[1]))
+        own[np.arange(len(rows)), arms] = self.own[rows]
+        return np.hstack([self.shared[rows], own.reshape(len(rows), -1)])
+
+    def prefer(self, rows):
+        """The bound that its UpperConfidenceBound policy estimates by sampling, here without the noise."""
+        bounds = super().prefer(rows)
+        if hasattr(self.model, "coef_"):
+            at, arms = np.nonzero(self.course.allowed[rows])
+            x = self.design(rows[at], arms)
+            spread = solve_triangular(cholesky(self.model.cov_inv_, lower=True), x.T, lower=True)
+            bounds[at, arms] = x @ self.model.coef_ + self.z * np.linalg.norm(spread, axis=0)
+        return bounds
+
+    def learn(self, rows, arms, successes):
+        with warnings.catch_warnings(action="ignore"):  # Two Newton steps a night do not meet its tolerance.
+            self.model.partial_fit(self.design(rows, arms), successes)

@@ -1,0 +1,171 @@
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+from nightly import labelled_log, retrain, schedule
+from nightly.importing import import_log
+from nightly.night import night
+from recovery.errors import NotFound
+from recovery.simulation.line import Clock
+from tests.support import AB, b_is_better, play
+
+
+def inverted(strategy, features):
+    return 1 - b_is_better(strategy, features)
+
+
+def estimates(engine):
+    return [score.estimate for score in engine.score({}).values()]
+
+
+@pytest.fixture
+def trained(open_engine):
+    engine = open_engine(AB + "[policy]\nexplore = 0.5")
+    play(engine, 600, b_is_better)
+    assert retrain(engine).version == 1
+    return engine
+
+
+def test_nothing_is_published_from_nothing(engine):
+    run = retrain(engine)
+    assert (run.published, run.checks, engine.versions.numbers()) == (False, [], [])
+
+
+def test_another_engine_uses_a_new_version_from_its_next_decision(engine, open_engine):
+    other = open_engine()
+    play(engine, 200, b_is_better)
+    assert other.decide("x").model_version is None
+    assert "B: " in "".join(retrain(engine).changes)
+    assert other.decide("y").model_version == 1
+
+
+@pytest.mark.parametrize("end", [None, {}, {"turns": 9}, {"hung_up": True}])
+def test_a_log_that_cannot_show_successes_is_refused_with_what_to_send(engine, end):
+    for at in range(40):
+        engine.decide(f"c{at}")
+        engine.decide(f"c{at}")
+        if end is not None:
+            engine.end(f"c{at}", **end)
+    [check] = retrain(engine).checks
+    assert not check.passed and "`turns`" in check.finding
+    assert engine.versions.numbers() == []
+
+
+@pytest.mark.parametrize("broken", [lambda *_: 0.0, lambda *_: 1.0, inverted], ids=["failures", "successes", "inverted"])
+def test_a_night_of_broken_labels_never_reaches_callers(trained, broken):
+    before = estimates(trained)
+    play(trained, 300, broken, seed=1)
+    assert not retrain(trained).published and not retrain(trained).published
+    assert estimates(trained) == before
+    play(trained, 300, b_is_better, seed=2)
+    run = retrain(trained)
+    assert run.published and "300 broken labels set aside" in run.checks[0].finding
+    play(trained, 100, b_is_better, seed=3)
+    assert retrain(trained).checks[0].rows == 1000
+    assert estimates(trained) == pytest.approx([0.25, 0.75], abs=0.06)
+
+
+def test_a_real_change_is_learned_on_its_second_night(trained):
+    published = []
+    for seed in (1, 2, 3):
+        play(trained, 300, inverted, seed)
+        published.append(retrain(trained).published)
+    assert published == [False, True, True]
+    assert estimates(trained) == pytest.approx([0.75, 0.25], abs=0.1)
+
+
+def test_a_strategy_that_was_written_off_gets_another_chance(engine):
+    def chance(improved):
+        return lambda strategy, _: 0.45 if strategy == "B" else 0.8 if improved else 0.2
+
+    shares = []
+    for day in range(14):
+        shares.append(play(engine, 200, chance(improved=day >= 4), seed=day).count("A") / 200)
+        retrain(engine)
+    assert shares[3] < 0.1 and shares[-1] > 0.9
+
+
+def test_force_publishes_what_was_held(trained):
+    play(trained, 300, inverted, seed=1)
+    assert [retrain(trained).published, retrain(trained, force=True).published] == [False, True]
+
+
+def test_a_candidate_that_predicts_worse_is_refused(open_engine):
+    def step(_, features):
+        return 0.9 if 3 <= features["words"] <= 6 else 0.1
+
+    play(engine := open_engine(), 600, step)
+    retrain(engine)
+    engine = open_engine(AB + '[policy]\nmethod = "published"')  # It has no steps, so it cannot see the band.
+    play(engine, 400, step, seed=1)
+    run = retrain(engine)
+    assert not run.published and "held-out log loss" in run.checks[0].finding
+
+
+def test_a_run_that_fails_leaves_the_serving_version(trained, monkeypatch):
+    monkeypatch.setattr("nightly.learning.fit", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        retrain(trained)
+    monkeypatch.undo()
+    assert trained.decide("x").model_version == 1
+    assert retrain(trained).version == 2
+
+
+def test_a_rollback_holds_until_released(trained):
+    with pytest.raises(NotFound):
+        trained.versions.roll_back()
+    retrain(trained)
+    assert trained.versions.roll_back() == 1
+    assert (retrain(trained).held_at, trained.decide("x").model_version) == (1, 1)
+    trained.versions.release()
+    assert trained.decide("y").model_version == 3
+
+
+@pytest.mark.parametrize("method", ["published", "shared"])
+def test_easier_live_labels_do_not_flatter_the_strategy_played_live(open_engine, tmp_path, method):
+    engine, rng = open_engine(AB + f'[policy]\nmethod = "{method}"'), np.random.default_rng(0)
+    old = pl.DataFrame({"strategy": ["A", "B"] * 1500, "success": rng.random(3000) < 0.48})
+    old.write_csv(tmp_path / "old.csv")
+    import_log(engine, tmp_path / "old.csv")
+    for at in range(1200):
+        engine.decide(f"c{at}", exclude=["B"])
+        engine.observe(f"c{at}", bool(rng.random() < 0.66))
+    retrain(engine)
+    assert estimates(engine) == pytest.approx([0.66, 0.66], abs=0.05)
+
+
+@pytest.mark.parametrize(("at", "start"), [("01:30", "2026-10-30"), ("02:30", "2026-03-06"), ("03:00", "2026-06-01")])
+def test_training_is_due_once_a_night_also_when_the_clocks_change(open_engine, at, start):
+    clock = Clock(datetime.fromisoformat(f"{start}T12:00-05:00").timestamp())
+    engine, days = open_engine(AB + f'[nightly]\nat = "{at}"\ntimezone = "America/New_York"', clock=clock), []
+    for _ in range(4 * 24 * 6):
+        if schedule.is_due(engine.setup, engine.store, clock.now):
+            assert night(engine, if_due=True) and not night(engine, if_due=True)
+            days.append(datetime.fromtimestamp(clock.now, engine.setup.zone).date())
+        clock.now += 600
+    assert len(days) == len(set(days)) == 4
+    clock.now += 10 * 86_400
+    assert night(engine, if_due=True) and not night(engine, if_due=True)
+
+
+def test_training_can_be_due_more_often(open_engine):
+    clock = Clock(1e9)
+    engine, runs = open_engine(AB + "[nightly]\nevery_minutes = 30", clock=clock), 0
+    for _ in range(121):
+        runs += bool(night(engine, if_due=True))
+        clock.now += 60
+    assert runs == 4
+
+
+def test_retention_erases_old_calls_only_where_it_is_set(open_engine):
+    clock = Clock(1e9)
+    engine = open_engine(clock=clock)
+    play(engine, 10, b_is_better)
+    clock.now += 31 * 86_400
+    play(engine, 7, b_is_better, seed=1)
+    night(engine)
+    assert len(labelled_log(engine)) == 17
+    night(open_engine(AB + "[privacy]\nretention_days = 30", clock=clock))
+    assert labelled_log(engine)["call_id"].str.starts_with("c1-").to_list() == [True] * 7

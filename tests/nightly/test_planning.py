@@ -1,0 +1,89 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from nightly import labelled_log, retrain
+from nightly.planning.lspi import DISCOUNT
+from recovery.client import Client
+from recovery.simulation import eve, njfun
+from tests.support import AB, KEYS, ROOT
+
+POINT = AB + '[points.p]\nactions = ["x", "y"]\nstate = ["s"]\nexplore = 0\n'
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_on_discrete_states_it_is_value_iteration_on_the_empirical_mdp(open_engine, seed):
+    engine = open_engine(POINT + '[points.q]\nactions = ["x", "y", "z"]\nstate = ["s"]')
+    rng, seen = np.random.default_rng(seed), defaultdict(list)
+    states = [(point, s) for point in "pq" for s in range(3)]
+    moves, rewards = rng.dirichlet(np.ones(7), (6, 3)), rng.normal(size=(6, 3))
+    for episode in range(200):
+        state, call = int(rng.integers(6)), f"c{episode // 2}"
+        while state < 6:
+            action = engine.choose(states[state][0], call, {"s": states[state][1]}).action
+            following = int(rng.choice(7, p=moves[state, "xyz".index(action)]))
+            reward = float(rewards[state, "xyz".index(action)] + rng.normal())
+            engine.reward(call, reward, ends_episode=following == 6)
+            seen[state, action].append((reward, following))
+            state = following
+    value = np.zeros(7)
+    for _ in range(1000):
+        q = {pair: np.mean([r + DISCOUNT * value[s] for r, s in steps]) for pair, steps in seen.items()}
+        value[:6] = [max(v for (s, _), v in q.items() if s == state) for state in range(6)]
+    retrain(engine)
+    for state, (point, s) in enumerate(states):
+        expected = {action: v for (at, action), v in q.items() if at == state}
+        assert engine.choose(point, "new", {"s": s}).values == pytest.approx(expected, abs=1e-6)
+
+
+def test_it_explores_first_and_keeps_to_the_default_where_data_is_thin(open_engine):
+    engine = open_engine(POINT + 'default = "y"')
+    for at in range(104):
+        choice = engine.choose("p", f"c{at}", {"s": "rare" if at < 4 else "common"})
+        assert (choice.reason, choice.propensity) == ("uniform", 0.5)
+        engine.end(f"c{at}", reward=float(choice.action == "x"))
+    engine.choose("p", "never ends", {"s": "common"})
+    assert retrain(engine).checks[0].rows == 104
+    found = [engine.choose("p", "new", {"s": s}) for s in ("common", "rare", "unseen", None)]
+    assert [(c.action, c.reason) for c in found] == [("x", "value"), *[("y", "default")] * 3]
+
+
+def test_rewards_that_stop_coming_do_not_replace_the_plan(open_engine):
+    engine = open_engine(POINT)
+    for night, worth in enumerate([1.0, 0.0]):
+        for call in (f"c{night}-{at}" for at in range(60)):
+            engine.end(call, reward=worth * (engine.choose("p", call, {"s": 1}).action == "y"))
+        assert retrain(engine).published == bool(worth)
+
+
+def test_njfun_improves_through_the_real_service(serve, open_engine):
+    text, rng = (ROOT / "examples" / "njfun.toml").read_text(), np.random.default_rng(0)
+    server = serve(text)
+    with Client(server.url, KEYS["bot"], deadline=10) as client:
+        for call in (f"c{at}" for at in range(311)):
+            done = njfun.Dialogue(lambda point, state, c=call: client.choose(point, c, state).action, rng).completes()
+            client.end(call, reward=float(done))
+    retrain(engine := open_engine(text))
+    assert labelled_log(engine, "confirm")["step_reward"].null_count() == 0
+    learned = [njfun.Dialogue(lambda p, s, c=f"t{at}": engine.choose(p, c, s).action, rng).completes() for at in range(1200)]
+    assert np.mean(learned) > 0.55
+
+
+def test_eve_learns_to_wait_for_confidence(open_engine):
+    engine, rng = open_engine((ROOT / "examples" / "eve.toml").read_text()), np.random.default_rng(0)
+
+    def score(count, name):
+        calls = (f"{name}{at}" for at in range(count))
+        return np.mean([
+            eve.Description.draw(rng).play(
+                lambda state, c=call: engine.choose("listen", c, state).action,
+                lambda reward, last, c=call: engine.reward(c, reward, ends_episode=last),
+            ).reward
+            for call in calls
+        ])  # fmt: skip
+
+    exploring = score(1500, "e")
+    retrain(engine)
+    assert score(300, "t") > 20 > 5 > exploring
+    assert engine.choose("listen", "x", {"confidence": 0.4, "seconds": 1.0}).values["commit"] < 0

@@ -1,0 +1,196 @@
+"""In a real browser."""
+
+import time
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from nightly import labelled_log, retrain
+from nightly.survey import survey
+from recovery.simulation.line import DAY, Clock, rehearsal
+from recovery.setup import Setup
+from service.dashboard.models import best_ranges
+from tests.support import AB, KEYS, Server, b_is_better, cli, play, program
+
+MARKUP = "<img src=x onerror=alert(1)>"
+CONFIG = f"""{AB}
+[strategies."C/{MARKUP}"]
+prompt = ["One {MARKUP}", "Two"]
+when = "words > 6"
+[features]
+words = "number"
+[policy]
+holdout = 0.1
+explore = 0.3
+[privacy]
+keep_text = true
+[grounding]
+[points.table]
+actions = ["x", "y"]
+state = ["loud"]
+[points.map]
+actions = ["x", "y"]
+state = ["noise", "gain"]
+"""
+QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync".split()
+expect.set_options(timeout=60_000)
+
+
+def fill(folder):
+    (folder / "recovery.toml").write_text(CONFIG)
+    clock, rng = Clock(1.7e9), np.random.default_rng(0)
+    with rehearsal(Setup.load(folder / "recovery.toml"), folder / "recovery.db", 0, clock) as engine:
+        for at, call in enumerate(f"call-{at}" for at in range(1500)):
+            clock.now += DAY / 150
+            features = {"words": int(rng.integers(10)), "noise": rng.normal(), "gain": rng.normal(), "loud": at % 2 == 0}
+            features[MARKUP] = MARKUP if at % 3 else "plain"
+            strategy = engine.decide(call, features, text=MARKUP).strategy
+            chance = 0.1 + 0.07 * features["words"] * (strategy == "B") + 0.25 * (at % 3 == 0)
+            if recovered := bool(rng.random() < chance):
+                engine.ground(call, features, played="explicit_confirm", text="to the station")
+                engine.observe(call, True, denies_previous=bool(features["noise"] + rng.normal() > 1.5))
+            action = engine.choose(("table", "map")[at % 4 // 2], call, features).action
+            engine.end(call, hung_up=not recovered, reward=float((action == "x") == (features["noise"] > 0)))
+            if at % 500 == 499:
+                retrain(engine)
+        engine.clock = time.time
+        retrain(engine)
+        survey(engine)
+        return labelled_log(engine)["decision_id"][-1]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dashboard")
+    decision = fill(folder)
+    server = Server(folder / "recovery.toml")
+    server.decision = decision
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def page(browser):
+    """Fails on any script error, dialog, or request to another host."""
+    page, trouble = browser.new_page(), []
+    page.on("pageerror", trouble.append)
+    page.on("dialog", trouble.append)
+    page.on("console", lambda m: m.type == "error" and "401" not in m.text and trouble.append(m.text))
+    page.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "file:", "data:")) or trouble.append(r.url))
+    yield page
+    page.close()
+    assert not trouble
+
+
+def log_in(page, server, role="analyst", path=""):
+    page.goto(f"{server.url}/dashboard{path}#key={KEYS[role]}")
+    expect(page.get_by_role("button", name="Log out")).to_be_visible()
+    page.wait_for_load_state()
+
+
+def tour(page, server, extra=()):
+    charts = {}
+    for link in [*dict.fromkeys(page.locator("nav a").evaluate_all("all => all.map(a => a.href)")), *extra]:
+        assert page.goto(link).status == 200
+        charts[page.locator("h1").inner_text()] = drawn = page.locator(".chart.js-plotly-plot").count()
+        assert drawn == page.locator(".chart").count() and not page.locator("main img").count()
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), link
+    return charts
+
+
+def test_logging_in_and_out(page, full):
+    page.goto(full.url + "/dashboard/versions")
+    for role in ("bot", "analyst"):
+        page.get_by_label("key").fill(KEYS[role])
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("neither" if role == "bot" else "Version 4").first).to_be_visible()
+    [cookie] = page.context.cookies()
+    assert cookie["httpOnly"] and KEYS["analyst"] not in cookie["value"]
+    assert page.request.post(full.url + "/dashboard/labelling", form={"decision_id": full.decision, "label": "failure"}).status == 403
+    page.get_by_role("button", name="Log out").click()
+    expect(page.get_by_role("button", name="Log in")).to_be_visible()
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_every_page_draws_and_fits(page, full, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    log_in(page, full)
+    expect(page.get_by_role("heading", name="Holdout")).to_be_visible()
+    charts = tour(page, full, [f"{full.url}/dashboard/decisions/{full.decision}"])
+    assert (charts["Overview"], charts["B"], charts["Grounding"], charts["map"], charts["Why this decision"]) == (2, 4, 2, 1, 2)
+
+
+def test_an_empty_store_and_then_its_first_calls(page, serve, open_engine):
+    log_in(page, server := serve(CONFIG))
+    expect(page.get_by_text("No non-understandings yet")).to_be_visible()
+    assert sum(tour(page, server).values()) == 1
+    play(open_engine(CONFIG), 7, b_is_better)
+    page.goto(server.url + "/dashboard")
+    expect(page.locator(".stat strong").last).to_have_text("7")
+    assert tour(page, server)["Overview"] == 2
+
+
+def test_what_if_scores_as_the_engine_does(page, full):
+    from recovery import Engine
+
+    log_in(page, full, path="/what-if")
+    page.get_by_label("words").fill("9")
+    page.get_by_role("button", name="Score").click()
+    with Engine.open(full.config) as engine:
+        expect(page.locator("tr.chosen")).to_contain_text(f"B{engine.score({'words': 9})['B'].estimate:.1%}")
+
+
+def test_labelling_by_keyboard(page, full):
+    log_in(page, full, path="/labelling")
+    ids = page.locator("[name=decision_id]").evaluate_all("all => all.map(input => input.value)")
+    shown = page.locator(".item").nth(3).get_attribute("data-label")
+    for key in ("n", "j", "f", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".item.done")).to_have_count(3)
+    found = [full.analyst.get(f"/v1/decisions/{id_}").json() for id_ in ids[:4]]
+    assert [d["label_source"] for d in found] == ["reviewed", "automatic", "reviewed", "reviewed"]
+    assert [found[at]["label"] for at in (0, 2, 3)] == ["not_user", "failure", shown]
+    page.reload()
+    assert page.locator("[name=decision_id]").first.input_value() == ids[1]
+
+
+def test_the_queue_favours_no_strategy(engine):
+    from service.dashboard.decisions import queue
+
+    for at in range(600):
+        engine.decide(f"c{at}", played="AB"[at >= 450], event_id=f"e{at}")
+    reviewed = []
+    for _ in range(8):
+        reviewed += [item.decided for item in queue(engine)["items"]]
+        engine.label({"decision_id": decided.id, "label": "success"} for decided in reviewed[-20:])
+    assert len({decided.id for decided in reviewed}) == 160
+    assert np.mean([decided.action == "B" for decided in reviewed]) == pytest.approx(0.25, abs=0.08)
+
+
+def test_the_admin_rolls_back_and_releases(page, full):
+    log_in(page, full, "admin", "/versions")
+    page.get_by_role("button", name="Roll back").first.click()
+    expect(page.get_by_text("A rollback holds version 3")).to_be_visible()
+    assert full.analyst.get("/v1/models").json()["serving"] == 3
+    page.get_by_role("button", name="Release").click()
+    expect(page.get_by_text("A rollback holds")).to_have_count(0)
+    assert full.analyst.get("/v1/models").json()["serving"] == 4
+
+
+def test_the_report_stands_alone_and_holds_no_call(page, full):
+    cli("report", cwd=full.config.parent)
+    page.goto((report := full.config.with_name("report.html")).as_uri())
+    assert page.locator(".chart.js-plotly-plot").count() == page.locator(".chart").count() > 10
+    assert "call-14" not in report.read_text() and "to the station" not in report.read_text()
+
+
+def test_thresholds_are_where_the_best_line_changes():
+    ranges = best_ranges({"accept": (-3, 0), "confirm": (-1, -0.5), "useless": (-4, -1), "reject": (0, -2)})
+    assert ranges == [("reject", 0, pytest.approx(0.4)), ("confirm", pytest.approx(0.4), 0.8), ("accept", 0.8, 1)]
