@@ -1,5 +1,6 @@
 import ast
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from constraints.evaluate import evaluator
@@ -22,7 +23,7 @@ class Rule:
         self.text, self._tree = source.text, source.tree
         self.names = sorted({n.id for n in ast.walk(source.tree) if isinstance(n, ast.Name)} - TRUTHS.keys())
         self._evaluate = evaluator(source.tree)
-        self._false = f"needs {self.text}"
+        self._false, self._unknown = f"needs {self.text}", lru_cache(32)(self._why_unknown)
 
     def comparisons(self) -> Iterator[tuple[str, object]]:
         """Each feature that the rule compares with a value, and that value."""
@@ -39,5 +40,7 @@ class Rule:
         """Why the rule does not hold, or None if it does."""
         if (answer := self._evaluate(features)) is not None:
             return None if answer else self._false
-        missing = ", ".join(name for name in self.names if features.get(name) is None)
-        return f"{self._false} (missing: {missing})" if missing else f"{self._false} (division by zero)"
+        return self._unknown(*[name for name in self.names if features.get(name) is None])
+
+    def _why_unknown(self, *missing: str) -> str:
+        return f"{self._false} (missing: {', '.join(missing)})" if missing else f"{self._false} (division by zero)"

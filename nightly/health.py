@@ -26,7 +26,7 @@ def warnings(setup: Setup, table: Table) -> list[str]:
             f"{share:.0%} of recent labels are unknown, mostly because {why}. Report every turn and each call's end."
         )
     live = table.tail(RECENT).filter(pl.col("source") != "imported").features
-    needed = {name for rule in setup.menus["recovery"].rules() for name in rule.names}
+    needed = {name for rule in setup.menus["recovery"].rules for name in rule.names}
     for name in sorted(needed) if len(live) >= 30 else ():
         if name not in live or live[name].null_count() == len(live):
             found.append(f"A rule needs `{name}`, which the bot does not send. Send it, or change the rule.")

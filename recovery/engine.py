@@ -191,10 +191,11 @@ class Engine:
     def _resolved(self, point: str, request: ChoiceRequest) -> ChoiceRequest:
         setup = self.setup
         menu = setup.menu(point)
-        menu.require("exclude", request.exclude)
-        menu.require("played", [request.played] if request.played else [])
+        if request.exclude or request.played:
+            menu.require("exclude", request.exclude)
+            menu.require("played", [request.played] if request.played else [])
         features = resolve(request.features, setup.kinds)
-        slots = resolve(request.slots, {}, "slot")
+        slots = request.slots and resolve(request.slots, {}, "slot")
         self._vocabulary.admit(features, setup.categories)
         return msgspec.structs.replace(request, features=features, slots=slots)
 

@@ -2,6 +2,7 @@
 
 import os
 from hashlib import blake2b
+from random import Random
 from time import time_ns
 
 import msgspec
@@ -107,9 +108,13 @@ encode = msgspec.json.Encoder().encode
 decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
+_random = Random()  # os.urandom would give up the GIL.
+os.register_at_fork(after_in_child=_random.seed)
+
+
 def new_id() -> str:
     """Ids rise with time, so that the store's index grows at one end."""
-    return f"{time_ns() // 1000:014x}{os.urandom(7).hex()}"
+    return f"{time_ns() // 1000:014x}{_random.getrandbits(56):014x}"
 
 
 def fingerprint(content: bytes) -> str:

@@ -9,7 +9,6 @@ from recovery import limits
 from recovery.errors import InvalidInput
 from recovery.events import Features, Value
 
-_EXACT = 2**53  # Larger whole numbers are stored as floats.
 _WANTED = {
     "number": "a number",
     "flag": "true, false, 0 or 1",
@@ -29,11 +28,14 @@ def resolve(sent: Mapping[str, Any], kinds: Mapping[str, Kind], what: str = "fea
     """Checks each value against its declared kind. Nulls are dropped: they are missing."""
     features = dict(sent)
     for name, value in sent.items():
-        form = type(value)
-        if (form is float or form is int) and -_EXACT < value < _EXACT:
-            if name not in kinds or kinds[name] == "number":
+        form = type(value)  # The usual cases first, and inline: this loop is on every request's path.
+        if form is float or form is int:
+            if -9e15 < value < 9e15 and (name not in kinds or kinds[name] == "number"):
                 continue
-        elif form is bool and name not in kinds:
+        elif form is bool:
+            if name not in kinds or kinds[name] == "flag":
+                continue
+        elif form is str and len(value) <= limits.TEXT_LENGTH and kinds.get(name, "category") == "category":
             continue
         if value is None:
             del features[name]
@@ -61,7 +63,7 @@ def _coerced(subject: str, value: Any, kind: Kind | None) -> Value:
             if kind is None:
                 return value
         elif kind != "flag":
-            return value if abs(value) < _EXACT else float(value)
+            return value if abs(value) < 2**53 else float(value)
     raise InvalidInput(f"{subject} has a wrong value of type {type(value).__name__}. Send {_WANTED[kind]}.")
 
 

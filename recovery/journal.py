@@ -8,6 +8,7 @@ import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from math import inf
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Generic, TypeVar
@@ -55,12 +56,21 @@ class Journal:
         self._queue: SimpleQueue[Job[Any] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._guard = threading.Lock()  # Over the thread's life, drafting, and what is remembered.
+        self._alone = threading.Lock()
         self._busy_since: float | None = None
         self._outage_since: float | None = None
         self._remembered: OrderedDict[str, bytes] = OrderedDict()
 
     def run(self, job: Job[T], patience: float) -> None:
         """Returns once the job is on disk, or has found an earlier event. Raises StoreUnavailable if not."""
+        if patience == inf:  # With no deadline to keep, there is no need for another thread.
+            job.deadline = inf
+            with self._alone:
+                while self._commit([job]):
+                    pass
+            if job.error:
+                raise job.error
+            return
         now = monotonic()
         job.deadline = now + patience
         error: Exception | None = StoreUnavailable(_SILENT)

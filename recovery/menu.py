@@ -24,32 +24,23 @@ class Offer(NamedTuple):
 class Menu:
     def __init__(self, place: str, actions: Mapping[str, Action], compile_rule: Compile) -> None:
         self.actions = actions
-        self._rules = [
-            (
-                name,
-                None if action.when is None else compile_rule(f"{place}.{name}.when", action.when),
-                None if action.force is None else compile_rule(f"{place}.{name}.force", action.force),
-                action.ends_call,
-            )
-            for name, action in actions.items()
-        ]
+        whens = {n: compile_rule(f"{place}.{n}.when", a.when) for n, a in actions.items() if a.when is not None}
+        forces = {n: compile_rule(f"{place}.{n}.force", a.force) for n, a in actions.items() if a.force is not None}
+        self.rules = [*whens.values(), *forces.values()]
+        self._whens = [(name, rule.objection) for name, rule in whens.items()]
+        self._special = [(n, forces.get(n), a.ends_call) for n, a in actions.items() if n in forces or a.ends_call]
 
     def offer(self, features: Features, exclude: Collection[str] = ()) -> Offer:
-        allowed, blocked, forced = [], {}, None
-        for name, when, force, ends_call in self._rules:
-            why = EXCLUDED if name in exclude else when.objection(features) if when else None
-            if not why and force and force.holds(features):
+        blocked = {name: why for name, objection in self._whens if (why := objection(features))}
+        for name in exclude:
+            blocked[name] = EXCLUDED
+        forced = None
+        for name, force, ends_call in self._special:
+            if name not in blocked and force and force.holds(features):
                 forced = forced or name
-            elif not why and ends_call:
-                why = UNFORCED
-            if why:
-                blocked[name] = why
-            else:
-                allowed.append(name)
-        return Offer(allowed, blocked, forced)
-
-    def rules(self) -> list[Rule]:
-        return [rule for _, when, force, _ in self._rules for rule in (when, force) if rule]
+            elif ends_call:
+                blocked.setdefault(name, UNFORCED)
+        return Offer([name for name in self.actions if name not in blocked], blocked, forced)
 
     def require(self, field: str, names: Iterable[str]) -> None:
         for name in names:

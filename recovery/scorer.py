@@ -5,20 +5,15 @@ the 95% interval is sigmoid(η ± 1.96·sqrt(xᵀVx)). The bound for selection i
 sigmoid(η + optimism·sqrt(xᵀCx)), where C is the own covariance if there is one, and else V.
 """
 
-from math import exp, sqrt
-
 import numpy as np
 
 from recovery.events import Features
 from recovery.messages import Candidate
-from recovery.model import Regressions, Triangle
-from recovery.terms import Array, Basis
+from recovery.model import Regressions
+from recovery.terms import Basis
 
 Z95 = 1.96
-
-
-def sigmoid(log_odds: float) -> float:
-    return 1 / (1 + exp(-log_odds)) if log_odds > -700 else 0.0
+_HALF = np.array(0.5)  # numpy converts a Python float anew in every call.
 
 
 def unknown(strategy: str) -> Candidate:
@@ -26,46 +21,27 @@ def unknown(strategy: str) -> Candidate:
     return Candidate(strategy, 0.5, 0.025, 0.975, 0.975)
 
 
-def square(triangle: Triangle, size: int) -> Array:
-    matrix = np.zeros((size, size))
-    matrix[np.tril_indices(size)] = triangle
-    return matrix + np.tril(matrix, -1).T
-
-
 class Scorer:
     def __init__(self, model: Regressions) -> None:
-        self.basis = Basis(model.terms)
-        self.names = list(model.by_name)
-        self._optimism = model.optimism
-        size = len(model.terms)
-        # For each regression three forms in x. The first term is the intercept, so η is one of them.
-        forms = np.zeros((len(self.names), 3, size, size))
-        for form, fit in zip(forms, model.by_name.values(), strict=True):
-            block = np.ix_(fit.columns, fit.columns)
-            form[0, 0, fit.columns] = fit.coefficients
-            form[1][block] = square(fit.covariance, len(fit.columns))
-            form[2][block] = square(fit.own_covariance or fit.covariance, len(fit.columns))
-        self.coefficients = forms[:, 0, 0].copy()
-        self._stack = np.concatenate([self.coefficients, forms[:, 1:].reshape(-1, size)])
-
-    def moments(self, x: Array) -> tuple[Array, Array]:
-        """For terms of shape (terms,): η of shape (names,), and the total and own variances, (names, 2)."""
-        product = self._stack.dot(x)
-        count = len(self.names)
-        return product[:count], product[count:].reshape(-1, len(x)).dot(x).reshape(count, 2)
+        self.basis, self.names = Basis(model.terms), list(model.by_name)
+        count, size = len(self.names), len(model.terms)
+        self.coefficients, forms = np.zeros((count, size)), np.zeros((size, size, 2, count))
+        for at, fit in enumerate(model.by_name.values()):
+            self.coefficients[at, fit.columns] = fit.coefficients
+            i, j = np.take(fit.columns, np.tril_indices(len(fit.columns)))
+            triangles = np.array([fit.covariance, fit.own_covariance or fit.covariance]) * (1 + (i != j))
+            forms[np.maximum(i, j), np.minimum(i, j), :, at] = triangles.T
+        # A variance is linear in the products xᵢxⱼ, so all of them are one product with the pairs in use.
+        self._i, self._j = np.nonzero(forms.any((2, 3)))
+        self._stack = forms[self._i, self._j].reshape(-1, 2 * count).T.copy()
+        # Everything is halved here, for sigmoid(z) = (1 + tanh(z/2))/2, which cannot overflow.
+        self._halves = self.coefficients / 2
+        self._reach = np.array([[0, 0], [-Z95, 0], [Z95, 0], [0, model.optimism]]) / 2
 
     def score(self, features: Features) -> dict[str, Candidate]:
-        log_odds, variances = self.moments(self.basis.row(features))
-        scores = {}
-        for name, eta, (total, own) in zip(self.names, log_odds.tolist(), variances.tolist(), strict=True):
-            against = exp(-eta) if -30 < eta < 30 else exp(-30 if eta > 0 else 30)
-            margin = exp(min(Z95 * sqrt(abs(total)), 300))
-            hope = exp(-self._optimism * sqrt(abs(own)))
-            scores[name] = Candidate(
-                name,
-                1 / (1 + against),
-                1 / (1 + against * margin),
-                1 / (1 + against / margin),
-                1 / (1 + against * hope),
-            )
-        return scores
+        x = self.basis.row(features)
+        variances = self._stack.dot(x[self._i] * x[self._j])
+        z = self._reach.dot(np.sqrt(abs(variances)).reshape(2, -1))
+        z += self._halves.dot(x)
+        chances = np.tanh(z, z) * _HALF + _HALF
+        return {score.strategy: score for score in map(Candidate, self.names, *chances.tolist())}

@@ -1,6 +1,8 @@
 """Chooses among the allowed actions, and knows the exact probability of its choice."""
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
+from math import inf
 from random import Random
 from typing import NamedTuple
 
@@ -26,27 +28,18 @@ def select(
     An action with no value yet is drawn as often as exploring would draw it, so it is tried soon
     and yet cannot take all the traffic. With no values at all, every choice is such a draw.
     """
-    weights = {a: weights.get(a, 1.0) for a in allowed} if weights else dict.fromkeys(allowed, 1.0)
-    total = sum(weights.values())
-    known = [action for action in allowed if action in values]
-    top = max(map(values.__getitem__, known), default=0.0)
-    best = [action for action in known if values[action] == top]
-
-    drawn = _draw(weights, total * rng.random())
-    if not known:
-        return Pick(drawn, weights[drawn] / total, "uniform")
-    if drawn not in values:
-        return Pick(drawn, weights[drawn] / total, "untried")
+    weight = [weights.get(action, 1.0) for action in allowed] if weights else [1.0] * len(allowed)
+    total = sum(weight)
+    at = rng.choices(range(len(weight)), weight)[0] if weights else int(rng.random() * total)
+    if allowed[at] not in values:
+        return Pick(allowed[at], weight[at] / total, "untried" if values.keys() & allowed else "uniform")
+    known = [*map(values.get, allowed, repeat(-inf))]
+    top = max(known)
+    ties = known.count(top)
     if rng.random() < explore:
-        action, reason = drawn, "explore"
+        reason = "explore"
     else:
-        action = best[0] if len(best) == 1 else rng.choice(best)
-    greedy = sum(map(weights.__getitem__, known)) / total / len(best) if action in best else 0.0
-    return Pick(action, min(1.0, explore * weights[action] / total + (1 - explore) * greedy), reason)
-
-
-def _draw(weights: Mapping[str, float], distance: float) -> str:
-    for action, weight in weights.items():  # noqa: B007
-        if (distance := distance - weight) < 0:
-            break
-    return action
+        at = known.index(top) if ties == 1 else rng.choice([i for i, value in enumerate(known) if value == top])
+    untried = sum(w for w, a in zip(weight, allowed, strict=True) if a not in values) if -inf in known else 0.0
+    greedy = (1 - untried / total) / ties if known[at] == top else 0.0
+    return Pick(allowed[at], min(1.0, explore * weight[at] / total + (1 - explore) * greedy), reason)

@@ -12,7 +12,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from recovery.events import Features
+from recovery import limits
+from recovery.events import Features, Value
 from recovery.features import level
 
 Array = NDArray[Any]
@@ -50,6 +51,7 @@ class Factor(Struct, frozen=True, omit_defaults=True):
 
 Term = tuple[Factor, ...]
 
+_TRUTHS: dict[Value, Value] = {"true": 1, "false": 0}
 _ONE = Factor(Input("", "flag", 1.0), centre=0.0, scale=1.0)
 
 
@@ -64,48 +66,46 @@ class Basis:
         self._size = len(terms)
         self._pairs = np.array([at for at, term in enumerate(terms) if len(term) == 2], int)
         factors = [term[0] if term else _ONE for term in terms] + [terms[at][1] for at in self._pairs]
-        places = {source: at for at, source in enumerate(dict.fromkeys(f.input for f in factors))}
-        self.inputs = list(places)
+        self.inputs = sorted(dict.fromkeys(f.input for f in factors), key=lambda s: s.kind in ("level", "missing"))
+        places = {source: at for at, source in enumerate(self.inputs)}
         self._gather = np.array([places[f.input] for f in factors], int)
         self._steps = np.array([f.above is not None for f in factors])
+        self._has_steps = bool(self._steps.any())
         self._above, self._low, self._high, self._centre, self._scale = np.array(
             [(f.above or 0.0, f.low, f.high, f.centre, f.scale) for f in factors]
         ).T.copy()
-        self._if_missing = [source.if_missing for source in self.inputs]
-        self._numbers = [(s.feature, at) for s, at in places.items() if s.kind in ("number", "flag") and s.feature]
-        self._absences = [(s.feature, at) for s, at in places.items() if s.kind == "missing"]
-        self._levels = [(s.feature, s.level, at) for s, at in places.items() if s.kind == "level"]
+        self._numbers = [source.feature for source in self.inputs if source.kind in ("number", "flag")]
+        self._means = [source.if_missing for source in self.inputs]
+        self._conditions = [(s.feature, s.level, s.if_missing) for s in self.inputs[len(self._numbers) :]]
 
     def expand(self, inputs: Array) -> Array:
         """(..., inputs) to (..., terms)."""
         x = inputs.take(self._gather, -1)
-        above = x > self._above
-        np.minimum(np.maximum(x, self._low, out=x), self._high, out=x)
-        np.copyto(x, above, where=self._steps)
+        clipped = np.minimum(np.maximum(x, self._low), self._high)
+        x = np.where(self._steps, x > self._above, clipped) if self._has_steps else clipped
         x -= self._centre
         x /= self._scale
         if self._pairs.size:
             x.T[self._pairs] *= x.T[self._size :]
-        return x[..., : self._size]
+            return x[..., : self._size]
+        return x
 
     def row(self, features: Features) -> Array:
         """The terms of one situation. Text where a number was learned is read as one, or else is missing."""
-        inputs: list[Any] = self._if_missing.copy()
-        get = features.get
-        for feature, at in self._numbers:
-            if (value := get(feature)) is not None:
-                inputs[at] = value if type(value) is not str else _number(value, inputs[at])
-        for feature, at in self._absences:
-            inputs[at] = feature not in features
-        for feature, wanted, at in self._levels:
-            if (value := get(feature)) is not None:
-                inputs[at] = (value if type(value) is str else level(value)) == wanted
+        inputs: list[Any] = [*map(features.get, self._numbers, self._means)]
+        if str in map(type, inputs):
+            inputs = [*map(_number, inputs, self._means)]
+        for feature, wanted, if_missing in self._conditions:
+            if (value := features.get(feature)) is None:
+                inputs.append(if_missing)
+            else:  # An absence has no level, so this gives it 0.
+                inputs.append((value if type(value) is str else level(value)) == wanted)
         return self.expand(np.fromiter(inputs, float, len(inputs)))
 
 
-def _number(text: str, otherwise: float) -> float:
+def _number(value: Value, otherwise: float) -> float:
     try:
-        number = float({"true": "1", "false": "0"}.get(text, text))
+        number = float(_TRUTHS.get(value, value))
     except ValueError:
         return otherwise
-    return number if np.isfinite(number) else otherwise
+    return number if abs(number) < limits.MAGNITUDE else otherwise

@@ -15,6 +15,7 @@ from recovery.errors import RecoveryError
 from service import dashboard, openapi, web
 from service.api import OPERATIONS, Call, Done, Operation
 from service.keys import Keys
+from service.lean import LeanFlask
 from service.metrics import Metrics
 from service.platforms import dialogflow, twilio
 from service.web import EVERYONE, Service
@@ -24,9 +25,8 @@ _logger = logging.getLogger(__name__)
 
 def create_app(engine: Engine, keys: Keys, ask_for_survey: Callable[[], object] | None = None) -> Flask:
     service = Service(engine, keys, Metrics(engine), ask_for_survey)
-    app = Flask(__name__, static_folder=None)
+    app = LeanFlask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = limits.BODY_BYTES
-    app.url_map.merge_slashes = False
 
     def route(method: str, path: str, view: Callable[..., Response]) -> None:
         seconds = service.metrics.seconds(path)

@@ -14,6 +14,7 @@ from recovery.engine import Engine
 from recovery.events import GROUNDING, RECOVERY, encode
 from recovery.messages import Answer, Choice, ChoiceRequest, Decision, Grounding, invalid
 from service.keys import VARIABLES, Keys, Role
+from service.lean import Whole
 from service.metrics import Metrics
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ def decoded(environ: Environ, decoder: msgspec.json.Decoder[T]) -> T:
 
 
 def json(content: object) -> Response:
-    return Response(encode(content), content_type="application/json")
+    return Whole(encode(content), "application/json")
 
 
 def problem(status: int, detail: str) -> Response:

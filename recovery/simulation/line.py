@@ -1,6 +1,7 @@
 """A simulated phone line: nights of calls through a real engine, with retraining between them."""
 
 from collections.abc import Callable, Iterator
+from math import inf
 from pathlib import Path
 from random import Random
 
@@ -28,7 +29,7 @@ class Clock:
 
 def rehearsal(setup: Setup, store: Path, seed: int, clock: Callable[[], float]) -> Engine:
     """A repeatable engine on a store of its own, which need not survive a power cut."""
-    return Engine(setup, SqliteStore(store, durable=False), clock=clock, rng=Random(seed), deadline=60, patience=60)
+    return Engine(setup, SqliteStore(store, durable=False), clock=clock, rng=Random(seed), deadline=inf, patience=inf)
 
 
 class Line:

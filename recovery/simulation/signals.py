@@ -66,7 +66,7 @@ class Recogniser:
 
 def _declared(setup: Setup) -> dict[str, Signal]:
     tested = defaultdict(list)
-    for rule in setup.menus[RECOVERY].rules():
+    for rule in setup.menus[RECOVERY].rules:
         for name, value in rule.comparisons():
             tested[name].append(value)
     signals = {}

@@ -61,9 +61,12 @@ class SqliteStore(Store):
         )
 
     def append(self, entries: Sequence[Entry], patience: float = PATIENCE) -> set[str]:
-        rows = _slots(len(entries), "(?, ?, ?, ?, ?, ?)")
-        insert = f"INSERT INTO log ({_COLUMNS}) VALUES {rows} ON CONFLICT DO NOTHING RETURNING id"
-        return {id_ for (id_,) in self._run(insert, [*chain.from_iterable(entries)], patience)}
+        insert = f"INSERT OR IGNORE INTO log ({_COLUMNS}) VALUES {_slots(len(entries), '(?, ?, ?, ?, ?, ?)')}"
+        _, taken, last = self._execute(insert, [*chain.from_iterable(entries)], patience)
+        if taken == len(entries):
+            return {entry.id for entry in entries}
+        newest = "SELECT id FROM log WHERE position <= ? ORDER BY position DESC LIMIT ?"
+        return {id_ for (id_,) in self._run(newest, (last, taken))}
 
     def page(self, after: int, size: int = PAGE) -> list[Entry]:
         return [*map(Entry._make, self._past(after, size, _COLUMNS))]
@@ -126,13 +129,20 @@ class SqliteStore(Store):
     def _past(self, after: int, size: int, columns: str) -> list[Any]:
         return self._run(f"SELECT {columns} FROM log WHERE position > ? ORDER BY position LIMIT ?", (after, size))
 
-    def _run(self, statement: str, values: Sequence[object] = (), patience: float = PATIENCE) -> list[Any]:
-        """Polls a busy file itself: SQLite's own handler backs off for so long that writers starve."""
+    def _run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        return self._execute(statement, values, PATIENCE)[0]
+
+    def _execute(self, statement: str, values: Sequence[object], patience: float) -> tuple[list[Any], int, int | None]:
+        """Gives the rows, how many were changed, and the last one inserted.
+
+        It polls a busy file itself: SQLite's own handler backs off for so long that writers starve.
+        """
         deadline = time.monotonic() + patience
         while True:
             try:
                 with self._connection() as connection:
-                    return connection.execute(statement, values).fetchall()
+                    cursor = connection.execute(statement, values)
+                    return cursor.fetchall(), cursor.rowcount, cursor.lastrowid
             except (sqlite3.Error, OSError) as error:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _BUSY or time.monotonic() > deadline:
                     remedy = "Check that its folder exists, is writable and has room, and that no program locks it"

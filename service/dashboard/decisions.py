@@ -63,7 +63,7 @@ def what_if(engine: Engine, form: Mapping[str, str]) -> Context:
     policies = engine.policies
     model = policies.version.recovery if policies.version else None
     inputs = [factor.input for term in (model.terms if model else ()) for factor in term if factor.input.kind in _KINDS]
-    ruled = [name for rule in policies.recovery.menu.rules() for name in rule.names]
+    ruled = [name for rule in policies.recovery.menu.rules for name in rule.names]
     kinds = {source.feature: _KINDS[source.kind] for source in inputs}
     kinds |= {name: policies.setup.kinds[name] for name in (*ruled, *policies.setup.config.features)}
     features = resolve(

@@ -37,7 +37,7 @@ def point(engine: Engine, findings: Findings | None, name: str) -> Context:
     context: Context = {"name": name, "point": config, "plan": plan, "rows": [], "maps": [], "chosen": chosen}
     if not (plan and (scorer := planned.scorer)):
         return context
-    named = {name for rule in planned.menu.rules() for name in rule.names}
+    named = {name for rule in planned.menu.rules for name in rule.names}
 
     def advice(features: Features) -> Advice:
         values, visits = (dict(zip(config.actions, row, strict=True)) for row in scorer.score(features).tolist())

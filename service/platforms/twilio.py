@@ -18,6 +18,7 @@ from recovery.messages import Decision
 from recovery.prompts import wordings
 from recovery.speech import Heard
 from service import web
+from service.lean import Whole
 from service.platforms.webhooks import Conversation
 from service.web import Service
 
@@ -27,6 +28,7 @@ SLOT = "slot."
 """Query parameters that start so fill the prompt's slots. The rest, but for `language`, are features."""
 
 Pairs = list[tuple[str, str]]
+_DECLARATION = b'<?xml version="1.0" encoding="UTF-8"?>'
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -47,9 +49,7 @@ def webhook(service: Service, request: Request) -> Response:
         _hand_back(twiml, options, url, form, query)
     else:
         _speak(twiml, options, url, heard.language, conversation.recover(heard))
-    return Response(
-        '<?xml version="1.0" encoding="UTF-8"?>' + _NOT_XML.sub("", tostring(twiml, "unicode")), mimetype="text/xml"
-    )
+    return Whole(_DECLARATION + _NOT_XML.sub("", tostring(twiml, "unicode")).encode(), "text/xml; charset=utf-8")
 
 
 def _heard(form: dict[str, str], query: dict[str, str]) -> Heard:

@@ -1,0 +1,114 @@
+"""Retraining beside a stepwise loop over statsmodels; a million decisions; and a million rows imported.
+
+Name the parts to run, or none for all: lead, scale, importing.
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from subprocess import DEVNULL, Popen
+
+import numpy as np
+import polars as pl
+import psutil
+import statsmodels.api as sm
+
+from benchmarks.common import CONFIG, fill, open_line, seconds, situations, table
+from nightly import learning, retrain
+from nightly.log import Log
+from nightly.tasks import RecoveryTask
+from tests.support import Server, command
+
+PAGES = ["", "/strategies/S1", "/decisions", "/what-if?f0=1", "/labelling", "/versions"]
+
+
+def stepwise_with_statsmodels(examples):
+    """Forward and backward by BIC, refitting for every candidate."""
+    features = examples.features.to_dummies(pl.selectors.string(), drop_first=True).cast(pl.Float64).to_numpy()
+    for _, rows in examples.arms():
+        x = features[rows]
+        x, y, columns = sm.add_constant(x[:, x.std(0) > 0]), examples.y[rows], [0]
+
+        def bic(kept, x=x, y=y):
+            try:
+                return sm.Logit(y, x[:, kept]).fit(disp=0).bic
+            except np.linalg.LinAlgError:
+                return np.inf
+
+        while True:
+            moves = [[*columns, c] if c not in columns else [k for k in columns if k != c] for c in range(1, x.shape[1])]
+            if (best := min([columns, *moves], key=bic)) == columns:
+                break
+            columns = best
+
+
+def lead():
+    """A fit starts from the same table as the loop. A whole run also reads, labels, checks and publishes."""
+    rows = []
+    for size in (11_000, 200_000):
+        with tempfile.TemporaryDirectory() as folder:
+            fill(engine := open_line(folder), size)
+            examples = RecoveryTask(engine.setup).examples(Log.read(engine.store, engine.setup)["recovery"])
+            with warnings.catch_warnings(action="ignore"):
+                theirs = seconds(stepwise_with_statsmodels, examples)
+            for seed, method in enumerate(["published", "shared"], 1):
+                engine = open_line(folder, f'{CONFIG}[policy]\nmethod = "{method}"')
+                fit = np.median([seconds(learning.fit, examples, method) for _ in range(3)])
+                retrain(engine, force=True)
+                fill(engine, 220, seed)
+                whole = seconds(retrain, engine)
+                rows.append((f"{size:,}", method, f"{theirs:.1f}", *(f"{t:.2f} ({theirs / t:.0f}x)" for t in (fit, whole))))
+    table(["decisions", "method", "statsmodels loop, s", "fit, s", "whole run, s"], rows)
+
+
+def measured(folder, *arguments):
+    """A command's seconds, and its peak memory in MB."""
+    start, peak = time.perf_counter(), 0
+    with Popen(command(*arguments), cwd=folder, stdout=DEVNULL) as process:
+        watched = psutil.Process(process.pid)
+        while process.poll() is None:
+            peak = max(peak, watched.memory_info().rss)
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return f"{time.perf_counter() - start:.1f}", f"{peak / 1e6:,.0f}"
+
+
+def scale():
+    rows = []
+    for size in (100_000, 1_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            fill(engine := open_line(folder), size)
+            rows.append((f"{size:,}", "first", *measured(folder, "nightly")))
+            fill(engine, 220, seed=1)
+            rows.append((f"{size:,}", "next, with the held-out check", *measured(folder, "nightly")))
+            decision = engine.decide("shown", next(situations(1))[0]).decision_id
+            server = Server(engine.setup.path)
+            try:
+                get = lambda page, server=server: server.analyst.get(f"/dashboard{page}").raise_for_status()  # noqa: E731
+                pages = [(page or "/", f"{1000 * max(seconds(get, page) for _ in range(5)):.0f}") for page in [*PAGES, f"/decisions/{decision}"]]
+            finally:
+                server.stop()
+    table(["decisions", "`recovery nightly`", "seconds", "peak MB"], rows)
+    table(["page, with a million decisions", "slowest of 5, ms"], pages)
+
+
+def importing():
+    with tempfile.TemporaryDirectory() as folder:
+        columns = pl.DataFrame({"strategy": s, "success": int(y), **f} for f, s, y in situations(1_000_000))
+        row = pl.int_range(pl.len())
+        calls = {"call_id": row // 2, "turn": 1 + 3 * (row % 2), "timestamp": pl.from_epoch(1_700_000_000 + row)}
+        rows = []
+        for name, frame in {"30 features": columns, "with calls, turns and times": columns.with_columns(**calls)}.items():
+            (place := Path(folder, str(len(rows)))).mkdir()
+            (place / "recovery.toml").write_text(CONFIG)
+            frame.write_csv(place / "log.csv")
+            rows.append((name, *measured(place, "import", "log.csv")))
+    table(["a million rows of CSV", "seconds", "peak MB"], rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (lead, scale, importing)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
