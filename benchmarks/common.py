@@ -36,7 +36,9 @@ def situations(count, seed=0):
         x, arms = rng.normal(size=(size, 29)).round(3), rng.integers(11, size=size)
         x[:, 24:] = x[:, 24:] > 0.5
         successes = rng.random(size) < 1 / (1 + np.exp(0.6 - (x * (shared + own[arms])).sum(1)))
-        for row, state, arm, success in zip(x.tolist(), rng.integers(6, size=size), arms, successes.tolist(), strict=True):
+        for row, state, arm, success in zip(
+            x.tolist(), rng.integers(6, size=size), arms, successes.tolist(), strict=True
+        ):
             features = {f"f{at}": value if at < 24 else bool(value) for at, value in enumerate(row)}
             yield features | {"state": STATES[state]}, STRATEGIES[arm], success
 

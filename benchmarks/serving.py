@@ -28,7 +28,14 @@ FEATURES = next(situations(1, seed=1))[0]
 
 
 def wrk(url, duration, connections=32, pause=0):
-    script = ["-s", Path(__file__).with_name("load.lua"), f"{url}/v1/decisions", "--", json.dumps(FEATURES), KEYS["bot"]]
+    script = [
+        "-s",
+        Path(__file__).with_name("load.lua"),
+        f"{url}/v1/decisions",
+        "--",
+        json.dumps(FEATURES),
+        KEYS["bot"],
+    ]
     arguments = [*OTHER_CORE, "wrk", "-t1", f"-c{connections}", f"-d{duration}s", *script, str(pause)]
     result = json.loads(subprocess.check_output(arguments, text=True).splitlines()[-1])
     assert not result["errors"], result
@@ -103,7 +110,16 @@ def latency():
                     children = psutil.Process(server.process.pid).children
                     wait_for(lambda children=children: any("service.chores" in c.cmdline() for c in children()))
                 found = wrk(server.url, 15, connections=20, pause=18)
-                rows.append((kind, state, f"{found['rate']:,.0f}", f"{found['p50']:.2f}", f"{found['p99']:.2f}", degraded(server)))
+                rows.append(
+                    (
+                        kind,
+                        state,
+                        f"{found['rate']:,.0f}",
+                        f"{found['p50']:.2f}",
+                        f"{found['p99']:.2f}",
+                        degraded(server),
+                    )
+                )
     table(["store", "", "requests a second", "p50, ms", "p99, ms", "degraded"], rows)
 
 
@@ -133,11 +149,19 @@ def size():
         """With copies of one logged decision, under scattered call ids."""
         body = store.page(0, 1)[0].body
         for start in range(0, 10_000_000, 5000):
-            store.append([Entry(f"{at:028x}", f"{at // 5000 * 2654435761 % 2**32:08x}-{at}", body, 1, b"[1]") for at in range(start, start + 5000)])
+            store.append(
+                [
+                    Entry(f"{at:028x}", f"{at // 5000 * 2654435761 % 2**32:08x}-{at}", body, 1, b"[1]")
+                    for at in range(start, start + 5000)
+                ]
+            )
 
     with ours() as small, ours(grow=grow) as large:
         rates = [[wrk(server.url, 5)["rate"] for server in (small, large)] for _ in range(3)]
-    table(["decisions stored", "a second"], zip(["11,000", "10,000,000"], (f"{median(r):,.0f}" for r in zip(*rates, strict=True)), strict=True))
+    table(
+        ["decisions stored", "a second"],
+        zip(["11,000", "10,000,000"], (f"{median(r):,.0f}" for r in zip(*rates, strict=True)), strict=True),
+    )
 
 
 if __name__ == "__main__":

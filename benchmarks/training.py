@@ -38,7 +38,9 @@ def stepwise_with_statsmodels(examples):
                 return np.inf
 
         while True:
-            moves = [[*columns, c] if c not in columns else [k for k in columns if k != c] for c in range(1, x.shape[1])]
+            moves = [
+                [*columns, c] if c not in columns else [k for k in columns if k != c] for c in range(1, x.shape[1])
+            ]
             if (best := min([columns, *moves], key=bic)) == columns:
                 break
             columns = best
@@ -59,7 +61,9 @@ def lead():
                 retrain(engine, force=True)
                 fill(engine, 220, seed)
                 whole = seconds(retrain, engine)
-                rows.append((f"{size:,}", method, f"{theirs:.1f}", *(f"{t:.2f} ({theirs / t:.0f}x)" for t in (fit, whole))))
+                rows.append(
+                    (f"{size:,}", method, f"{theirs:.1f}", *(f"{t:.2f} ({theirs / t:.0f}x)" for t in (fit, whole)))
+                )
     table(["decisions", "method", "statsmodels loop, s", "fit, s", "whole run, s"], rows)
 
 
@@ -87,7 +91,10 @@ def scale():
             server = Server(engine.setup.path)
             try:
                 get = lambda page, server=server: server.analyst.get(f"/dashboard{page}").raise_for_status()  # noqa: E731
-                pages = [(page or "/", f"{1000 * max(seconds(get, page) for _ in range(5)):.0f}") for page in [*PAGES, f"/decisions/{decision}"]]
+                pages = [
+                    (page or "/", f"{1000 * max(seconds(get, page) for _ in range(5)):.0f}")
+                    for page in [*PAGES, f"/decisions/{decision}"]
+                ]
             finally:
                 server.stop()
     table(["decisions", "`recovery nightly`", "seconds", "peak MB"], rows)
@@ -100,7 +107,10 @@ def importing():
         row = pl.int_range(pl.len())
         calls = {"call_id": row // 2, "turn": 1 + 3 * (row % 2), "timestamp": pl.from_epoch(1_700_000_000 + row)}
         rows = []
-        for name, frame in {"30 features": columns, "with calls, turns and times": columns.with_columns(**calls)}.items():
+        for name, frame in {
+            "30 features": columns,
+            "with calls, turns and times": columns.with_columns(**calls),
+        }.items():
             (place := Path(folder, str(len(rows)))).mkdir()
             (place / "recovery.toml").write_text(CONFIG)
             frame.write_csv(place / "log.csv")

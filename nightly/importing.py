@@ -6,7 +6,10 @@ that closes their batch follows, and an import that was cut short is finished by
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
+from time import sleep
 from typing import Any, NamedTuple, get_args
 
 import msgspec
@@ -18,7 +21,7 @@ from nightly.old_log import OldLog, read_old_log
 from recovery import events, records
 from recovery.engine import Engine
 from recovery.events import GROUNDING, RECOVERY, Decided, Features, Imported
-from recovery.history import History, clock_features
+from recovery.history import History, built_in_kinds, clock_features
 from recovery.messages import Correction, Verdict
 from recovery.setup import Setup
 from recovery.store import Entry, Store
@@ -63,14 +66,7 @@ def import_log(
             batch = events.fingerprint("".join(d for d, is_new in zip(digests, new, strict=True) if is_new).encode())[
                 :16
             ]
-            page: list[Entry] = []
-            for done, entry in enumerate(_entries(engine, point, old, given, digests, new, batch), 1):
-                page.append(entry)
-                if len(page) == WRITE_PAGE or done == added:
-                    engine.store.append(page)
-                    page = []
-                    if progress:
-                        progress(done, added)
+            _write(engine.store, _entries(engine, point, old, given, digests, new, batch), added, progress)
             engine.store.append([records.entry(Imported(id=events.new_id(), time=engine.clock(), batch=batch))])
     return Tally(added, len(new) - added, old.rows["success"].filter(pl.Series(new)).null_count())
 
@@ -86,6 +82,19 @@ def import_labels(engine: Engine, path: Path, reading: Reading | None = None) ->
     states = cells.texts("state") if "state" in sheet.frame and engine.setup.config.grounding else [None] * len(ids)
     records.correct(engine.store, engine.setup, [*map(Correction, ids, labels, states)], engine.clock())
     return len(ids)
+
+
+def _write(store: Store, entries: Iterator[Entry], total: int, progress: Progress | None) -> None:
+    """Builds each page while the one before it is being written."""
+    with ThreadPoolExecutor(1) as writer:
+        page, done = [*islice(entries, WRITE_PAGE)], 0
+        while page:
+            writing, done = writer.submit(store.append, page), done + len(page)
+            sleep(0.001)  # Lets the writer through its Python, to where it needs no GIL.
+            page = [*islice(entries, WRITE_PAGE)]
+            writing.result()
+            if progress:
+                progress(done, total)
 
 
 def _as_json(features: pl.DataFrame) -> pl.Series:
@@ -173,9 +182,15 @@ def _built_ins(setup: Setup, point: str, old: OldLog) -> Iterator[Features]:
     for call_id, turn, strategy in rows.select("call_id", "turn", "strategy").iter_rows() if names else ():
         history = histories[call_id]
         history.play(history.decide(turn, understood=False), strategy)
-    clock = [name for name in ("hour", "weekday") if name not in old.features]
+    unwanted = [
+        name
+        for name in built_in_kinds(setup.strategies)
+        if name in old.features or name not in (*names, "hour", "weekday")
+    ]
     for call_id, turn, time in rows.select("call_id", "turn", "timestamp").iter_rows():
         known = histories[call_id].features(turn, setup.strategies) if names else {}
-        if time and clock:
+        if time:
             known |= clock_features(time, setup.zone)
-        yield {name: known[name] for name in (names + clock if time else names)}
+        for name in unwanted:
+            known.pop(name, None)
+        yield known

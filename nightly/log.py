@@ -3,6 +3,7 @@
 import gc
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import attrgetter
@@ -117,8 +118,8 @@ class Log:
 
     @classmethod
     def read(cls, store: Store, setup: Setup) -> Self:
-        reader, position = _Reader(), 0
-        with _without_gc():
+        with _without_gc(), ThreadPoolExecutor(1) as parser:
+            reader, position = _Reader(parser), 0
             for positions, bodies in store.scan():
                 reader.take(positions, bodies)
                 position = positions[-1]
@@ -129,10 +130,12 @@ _Labelled = tuple[Decided, Label, int, int, bool | None, float | None, bool | No
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, parser: Executor) -> None:
+        """Features are parsed on another core, while this one decodes the next page."""
+        self._parser = parser
         self.outages: list[Outage] = []
         self._calls: defaultdict[str, list[Event]] = defaultdict(list)
-        self._pages: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
+        self._pages: defaultdict[str, list[Future[pl.DataFrame]]] = defaultdict(list)
         self._imports: set[str | None] = {None}
         self._offers: dict[bytes, int] = {}
         self._texts: dict[Any, Any] = {}
@@ -158,7 +161,9 @@ class _Reader:
                 self._calls[event.call_id].append(event)
                 event.id = event.call_id = event.digest = ""
         for point, page in features.items():
-            self._pages[point].append(pl.read_ndjson(b"\n".join(page), infer_schema_length=None))
+            pages = self._pages[point]
+            pages.append(self._parser.submit(pl.read_ndjson, b"\n".join(page), infer_schema_length=None))
+            wait(pages[-4:-3])  # Unparsed pages must not pile up.
 
     def tables(self, labeller: Labeller) -> dict[str, Table]:
         offers = [msgspec.json.decode(offer, type=Offer) for offer in self._offers]
@@ -175,18 +180,18 @@ class _Reader:
                 complete = pl.Series([decided.batch in self._imports for decided, *_ in rows])
                 frames[point].append(_frame(rows).with_columns(complete=complete))
         return {
-            point: Table(pl.concat(parts).sort("position"), stack(self._pages.pop(point)), offers).filter(
-                pl.col("complete")
-            )
+            point: Table(
+                pl.concat(parts).sort("position"), _stack([page.result() for page in self._pages.pop(point)]), offers
+            ).filter(pl.col("complete"))
             for point, parts in frames.items()
         }
 
 
-def stack(pages: list[pl.DataFrame]) -> pl.DataFrame:
+def _stack(pages: list[pl.DataFrame]) -> pl.DataFrame:
     """A feature that is text on some pages and a number on others becomes text."""
     if not any(page.width for page in pages):
         return pl.DataFrame()
-    return pl.concat(pages, how="diagonal_relaxed")
+    return pl.concat(pages, how="diagonal_relaxed", rechunk=True)
 
 
 def _frame(rows: list[_Labelled]) -> pl.DataFrame:

@@ -54,7 +54,9 @@ def train(task: Task, table: Table, serving: Version | None, suspect: Stretch | 
             findings.append(f"{before - len(labelled):,} broken labels set aside")
         passed, comparison = checks.held_out(task, model, labelled, seen_to)
         if not passed:
-            return refusal(f"The candidate is worse: {comparison}. Look at the latest labels, or use `nightly --force`.", suspect)
+            return refusal(
+                f"The candidate is worse: {comparison}. Look at the latest labels, or use `nightly --force`.", suspect
+            )
         findings.append(comparison)
     return Trained(Check(task.point, True, len(labelled), "; ".join(findings)), task.fit(labelled), last, aside)
 

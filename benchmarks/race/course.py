@@ -55,6 +55,11 @@ class Course:
         flags = np.isin(x, (0, 1)).all(0)
         return (x - x.mean(0)) / np.where(flags, 0.5, x.std(0))
 
+    @property
+    def crowding(self):
+        """About 1, but more in the wide world, where the peers shrink their coefficients that much harder."""
+        return (self.standardised.shape[1] / 60) ** 0.5
+
     def regret(self, learner, seed=0):
         """Expected recoveries lost each night, as a share of what random choice loses over the whole course."""
         rng = np.random.default_rng(seed)

@@ -62,11 +62,13 @@ class Ours(Uniform):
 
 
 class VowpalWabbit(Uniform):
-    def __init__(self, course, options):
+    def __init__(self, course, gamma, rate):
         from vowpalwabbit import Workspace
 
         super().__init__(course)
-        self.workspace = Workspace(f"--cb_explore_adf -q sa --quiet -b 20 {options}")
+        self.workspace = Workspace(
+            f"--cb_explore_adf -q sa --quiet -b 20 --squarecb --gamma_scale {gamma} -l {rate / course.crowding}"
+        )
         self.rng, self.shown = np.random.default_rng(0), {}
 
     def prefer(self, rows):
@@ -95,9 +97,9 @@ class MabWiser(Uniform):
         from mabwiser.mab import MAB, LearningPolicy
 
         super().__init__(course)
-        self.bandit = MAB([*range(COUNT)], LearningPolicy.LinUCB(alpha=alpha, l2_lambda=l2))
+        self.bandit = MAB([*range(COUNT)], LearningPolicy.LinUCB(alpha=alpha, l2_lambda=l2 * course.crowding**2))
         # A large constant leaves the intercept all but unpenalised.
-        self.x = np.column_stack([np.full(len(course.luck), l2**0.5), course.standardised])
+        self.x = np.column_stack([np.full(len(course.luck), l2**0.5 * course.crowding), course.standardised])
         self.fitted = False
 
     def prefer(self, rows):
@@ -113,14 +115,14 @@ class MabWiser(Uniform):
 class BayesianBandits(Uniform):
     """Logistic UCB on shared and per-strategy features. Scaling a block of columns sets its prior deviation."""
 
-    def __init__(self, course, shared, own, z):
-        from bayesianbandits import BayesianGLM, LaplaceApproximator
+    def __init__(self, course, own, z, memory):
+        from bayesianbandits import BayesianGLM, LaplaceApproximator, StabilizedForgetting
 
         super().__init__(course)
         self.model = BayesianGLM(alpha=1.0, approximator=LaplaceApproximator(n_iter=2))
-        ones, x = np.ones(len(course.luck)), course.standardised
-        self.shared, self.own = np.column_stack([2 * ones, shared * x]), np.column_stack([0.4 * ones, own * x])
-        self.z = z
+        ones, x = np.ones(len(course.luck)), course.standardised / course.crowding
+        self.shared, self.own = np.column_stack([2 * ones, 0.2 * x]), np.column_stack([0.4 * ones, own * x])
+        self.z, self.forgetting = z, StabilizedForgetting(memory)
 
     def design(self, rows, arms):
         own = np.zeros((len(rows), COUNT, self.own.shape[1]))
@@ -140,3 +142,4 @@ class BayesianBandits(Uniform):
     def learn(self, rows, arms, successes):
         with warnings.catch_warnings(action="ignore"):  # Two Newton steps a night do not meet its tolerance.
             self.model.partial_fit(self.design(rows, arms), successes)
+        self.model.decay(self.forgetting)

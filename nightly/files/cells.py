@@ -105,8 +105,7 @@ class Cells:
         parts = text.str.extract_groups(r"^(.+?)(?:[T,\s]+(\d{1,2}:[\d:.]+(?: ?[AP]M)?) ?([-+]\d\d:?(?:\d\d)?)?)?$")
         date, clock, offset = parts.struct.unnest()
         clock = clock.str.replace(r"(\d)([AP]M)", "$1 $2")
-        clocks = [clock.fill_null("00:00").str.to_time(form, strict=False) for form in _CLOCKS]
-        naive = pl.select(pl.lit(self._dates(name, date)).dt.combine(pl.coalesce(clocks))).to_series()
+        naive = pl.select(pl.lit(self._dates(name, date)).dt.combine(pl.lit(_clocks(clock)))).to_series()
         digits = offset.str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64)
         shift = (digits.abs() // 100 * 3600 + digits.abs() % 100 * 60) * digits.sign()
         seconds = (naive.dt.epoch("us") / 1e6 - shift).fill_null(_local(naive, zone))
@@ -158,6 +157,13 @@ class Cells:
         sample = self._sheet.frame.select(pl.col(pl.String)).gather_every(len(self._sheet.frame) // 5000 + 1)
         proofs = {mark: sum(_plain(c).str.contains(proof).sum() for c in sample) for mark, proof in _PROOF.items()}
         return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+
+
+def _clocks(text: pl.Series) -> pl.Series:
+    times = text.fill_null("00:00").str.to_time(_CLOCKS[0], strict=False)
+    for form in _CLOCKS[1:] if times.null_count() else ():
+        times = times.fill_null(text.fill_null("00:00").str.to_time(form, strict=False))
+    return times
 
 
 def _plain(column: pl.Series) -> pl.Series:

@@ -42,7 +42,9 @@ class Description:
         belief = np.exp(evidence - evidence.max(1, keepdims=True))
         return cls(1 / belief.sum(1), evidence.argmax(1) == 0)
 
-    def play(self, policy: Callable[[Features], str | None], reward: Callable[[float, bool], object] | None = None) -> Result:
+    def play(
+        self, policy: Callable[[Features], str | None], reward: Callable[[float, bool], object] | None = None
+    ) -> Result:
         """`reward` hears each step's reward, and whether it ends the episode."""
         total = 0.0
         for step in range(STEPS):

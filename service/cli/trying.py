@@ -70,9 +70,7 @@ def demo(
 
 def simulate(
     config: Config = CONFIG,
-    world: Annotated[
-        str, typer.Option(help="Which kind of callers; see docs/simulation.md.")
-    ] = "lets-go",
+    world: Annotated[str, typer.Option(help="Which kind of callers; see docs/simulation.md.")] = "lets-go",
     nights: Nights = 40,
     baseline: Baseline = 14,
     seed: Seed = 0,

@@ -56,7 +56,9 @@ def test_an_error_points_at_its_place(text, message, place):
     assert shown[caret.index("^") :].startswith(place)
 
 
-@pytest.mark.parametrize("text", ["not " * 400 + "loud", "(" * 900 + "loud" + ")" * 900, "loud or " * 999 + "loud", "\0", ""])
+@pytest.mark.parametrize(
+    "text", ["not " * 400 + "loud", "(" * 900 + "loud" + ")" * 900, "loud or " * 999 + "loud", "\0", ""]
+)
 def test_rules_past_the_limits_are_refused(text):
     with pytest.raises(RuleError):
         Rule(text, KINDS)
@@ -77,7 +79,10 @@ numbers = st.recursive(
 conditions = st.recursive(
     st.sampled_from(["loud", "rushed", "state in ['ask', 'x']"])
     | st.builds("{} {} {}".format, numbers, st.sampled_from(["<", "<=", "==", "!=", ">", ">="]), numbers),
-    lambda inner: st.builds("(not {})".format, inner) | st.builds("({} {} {})".format, inner, st.sampled_from(["and", "or"]), inner),
+    lambda inner: (
+        st.builds("(not {})".format, inner)
+        | st.builds("({} {} {})".format, inner, st.sampled_from(["and", "or"]), inner)
+    ),
     max_leaves=6,
 )
 VALUES = {"words": [0, 2], "score": [0.5, 3.0], "loud": [True, False], "rushed": [True, False], "state": ["ask", "y"]}
@@ -92,7 +97,10 @@ def test_python_agrees_however_the_missing_features_turn_out(text, known):
     assert not rule.holds(known) or all(answers)
 
 
-TOKENS = [*KINDS, *"and or not in is if else lambda for ( ) [ ] { } , : . + - * / % ** < == ! = ' \" \\ # 0 1e999 9j b'' f'{".split()]
+TOKENS = [
+    *KINDS,
+    *"and or not in is if else lambda for ( ) [ ] { } , : . + - * / % ** < == ! = ' \" \\ # 0 1e999 9j b'' f'{".split(),
+]
 
 
 @settings(max_examples=1500)

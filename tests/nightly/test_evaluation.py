@@ -56,7 +56,9 @@ def test_no_model_is_scored_on_rows_that_trained_it(open_engine, tmp_path):
     rng, names = np.random.default_rng(0), [f"S{at}" for at in range(12)]
     engine = open_engine("".join(f"[strategies.{name}]\n" for name in names) + '[policy]\nmethod = "published"')
     noise = pl.DataFrame(rng.normal(size=(900, 40)))
-    noise.with_columns(strategy=pl.Series(rng.choice(names, 900)), success=pl.Series(rng.random(900) < 0.4), propensity=1 / 12).write_parquet(tmp_path / "noise.parquet")
+    noise.with_columns(
+        strategy=pl.Series(rng.choice(names, 900)), success=pl.Series(rng.random(900) < 0.4), propensity=1 / 12
+    ).write_parquet(tmp_path / "noise.parquet")
     import_log(engine, tmp_path / "noise.parquet")
     learned = evaluate(engine).policies["learned"]
     assert learned.lower < 0.4 < learned.upper
@@ -92,14 +94,28 @@ def test_the_survey_flags_what_an_analyst_should_know(open_engine):
     engine, rng = open_engine(AB + never, clock=Clock(1e9)), np.random.default_rng(0)
     for at in range(1500):
         late = at >= 1200
-        features = {"gain": None if late else rng.normal(), "seconds": rng.normal(3) * (1000 if late else 1), "fine": rng.normal()}
+        features = {
+            "gain": None if late else rng.normal(),
+            "seconds": rng.normal(3) * (1000 if late else 1),
+            "fine": rng.normal(),
+        }
         recovered = bool(rng.random() < b_is_better(engine.decide(f"c{at}", features).strategy, None))
-        engine.end(f"c{at}", turns=1 + recovered, hung_up=True, success=recovered) if not recovered else engine.observe(f"c{at}", True)
+        engine.end(f"c{at}", turns=1 + recovered, hung_up=True, success=recovered) if not recovered else engine.observe(
+            f"c{at}", True
+        )
         engine.end(f"c{at}", hung_up=True, success=recovered)
         if at == 300:
             retrain(engine)
     findings = survey(engine)
-    assert [(name, (s.warning or "")[:6]) for name, s in findings.strategies.items()] == [("A", "Beaten"), ("B", ""), ("C", "Never ")]
-    assert [warning.split(":")[0].split(",")[0] for warning in findings.health] == ["A rule needs `clipping`", "`gain` has vanished", "`seconds` has shifted"]
+    assert [(name, (s.warning or "")[:6]) for name, s in findings.strategies.items()] == [
+        ("A", "Beaten"),
+        ("B", ""),
+        ("C", "Never "),
+    ]
+    assert [warning.split(":")[0].split(",")[0] for warning in findings.health] == [
+        "A rule needs `clipping`",
+        "`gain` has vanished",
+        "`seconds` has shifted",
+    ]
     gains = {name: comparison.difference.estimate for name, comparison in findings.holdout.items()}
     assert gains == pytest.approx({"Recovery": 0.44, "Hang-ups": -0.44, "Call success": 0.44}, abs=0.08)

@@ -24,12 +24,21 @@ TEXTS = {
     "tabs": CLEAN.replace(",", "\t"),
     "title and empty rows": "Calls, March\n\n" + CLEAN.replace("\nc2", "\n,,,,,,,\n\nc2") + "\n\n",
     "old Mac lines": CLEAN.replace("\n", "\r"),
-    "restyled header": CLEAN.replace("call_id,timestamp,strategy,success,turn,score", "Call ID,Timestamp,Strategy,Success,Turn,Score"),
-    "spellings": CLEAN.replace("A,0", " a ,No").replace(",1,3,,", ",YES,3,N/A,").replace("true", "Y").replace("1234.5", '"1,234.5"'),
+    "restyled header": CLEAN.replace(
+        "call_id,timestamp,strategy,success,turn,score", "Call ID,Timestamp,Strategy,Success,Turn,Score"
+    ),
+    "spellings": CLEAN.replace("A,0", " a ,No")
+    .replace(",1,3,,", ",YES,3,N/A,")
+    .replace("true", "Y")
+    .replace("1234.5", '"1,234.5"'),
     "day first": CLEAN.replace("2026-03-14T", "14.03.2026 ").replace("2026-03-15T", "15.03.2026 "),
     "month first": CLEAN.replace("2026-03-14T09", "3/14/26 9").replace("2026-03-15T17:05:00", "3/15/26 5:05 PM"),
-    "month names": CLEAN.replace("2026-03-14T", "14 Mar 2026 ").replace("2026-03-15T17:05:00", '"March 15, 2026 17:05"'),
-    "offsets": CLEAN.replace("T09:30:00", "T11:30:00+02:00").replace(":31:00", ":31:00Z").replace("T17:05:00", " 12:05:00-0500"),
+    "month names": CLEAN.replace("2026-03-14T", "14 Mar 2026 ").replace(
+        "2026-03-15T17:05:00", '"March 15, 2026 17:05"'
+    ),
+    "offsets": CLEAN.replace("T09:30:00", "T11:30:00+02:00")
+    .replace(":31:00", ":31:00Z")
+    .replace("T17:05:00", " 12:05:00-0500"),
 }
 
 
@@ -42,7 +51,10 @@ def write_xlsx(path):
 
 WRITERS = {
     **{f"{name}.csv": lambda path, text=text: path.write_bytes(text.encode()) for name, text in TEXTS.items()},
-    **{f"{code}.csv": lambda path, code=code: path.write_bytes(CLEAN.encode(code)) for code in ("utf-8-sig", "utf-16", "cp1252")},
+    **{
+        f"{code}.csv": lambda path, code=code: path.write_bytes(CLEAN.encode(code))
+        for code in ("utf-8-sig", "utf-16", "cp1252")
+    },
     "epoch.csv": FRAME.with_columns(pl.col("timestamp").dt.epoch("ms")).write_csv,
     "log.jsonl": FRAME.write_ndjson,
     "log.parquet": FRAME.select(FRAME.columns[::-1]).write_parquet,
@@ -99,7 +111,13 @@ def test_errors_name_row_and_column_and_import_nothing(engine, take, text, messa
 
 def test_options_settle_what_is_ambiguous(engine, take):
     columns = {"strategy": "Arm", "success": "click"}
-    take("Arm;click;timestamp;x;junk\nA;1;01/02/2026;1,234;q\n", columns=columns, ignore=["junk"], decimal="comma", dates="day-first")
+    take(
+        "Arm;click;timestamp;x;junk\nA;1;01/02/2026;1,234;q\n",
+        columns=columns,
+        ignore=["junk"],
+        decimal="comma",
+        dates="day-first",
+    )
     [row] = labelled_log(engine).to_dicts()
     assert (row["x"], row["timestamp"].month, "junk" in row) == (1.234, 2, False)
 
@@ -128,14 +146,21 @@ def test_an_import_cut_short_counts_for_nothing_until_it_is_run_again(engine, ta
 def test_import_derives_the_built_ins_that_the_engine_would(engine, take):
     for turn, strategy in [(2, "A"), (3, "A"), (4, "B"), (7, "A")]:
         engine.decide("live", turn=turn, played=strategy, timestamp="2026-03-14T09:30:00Z")
-    take("call_id,turn,strategy,success,timestamp\n" + "".join(f"old,{t},{s},1,2026-03-14 09:30\n" for t, s in zip("2347", "AABA", strict=True)))
+    take(
+        "call_id,turn,strategy,success,timestamp\n"
+        + "".join(f"old,{t},{s},1,2026-03-14 09:30\n" for t, s in zip("2347", "AABA", strict=True))
+    )
     features = labelled_log(engine).drop(export.OWN_COLUMNS, strict=False)
     assert features.width == 10 and features[:4].rows() == features[4:].rows()
 
 
 def test_import_derives_only_what_the_columns_determine(engine, take):
     take("call_id,strategy,success\nc,A,0\nc,B,1\n")
-    assert labelled_log(engine).drop(export.OWN_COLUMNS, strict=False).to_dicts()[1] == {"nonu_count": 2, "last_strategy": "A", "repeats": 1}
+    assert labelled_log(engine).drop(export.OWN_COLUMNS, strict=False).to_dicts()[1] == {
+        "nonu_count": 2,
+        "last_strategy": "A",
+        "repeats": 1,
+    }
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet"])
@@ -181,6 +206,8 @@ def test_a_score_can_be_recomputed_by_hand_from_the_export(engine):
     pairs = [(i, j) for i in range(len(x)) for j in range(i + 1)]
     variance = sum(v * x[i] * x[j] * (1 if i == j else 2) for v, (i, j) in zip(fit["covariance"], pairs, strict=True))
     score = engine.score(features)["B"]
-    assert (score.estimate, score.upper) == pytest.approx([1 / (1 + math.exp(-eta - z * variance**0.5)) for z in (0, 1.96)])
+    assert (score.estimate, score.upper) == pytest.approx(
+        [1 / (1 + math.exp(-eta - z * variance**0.5)) for z in (0, 1.96)]
+    )
     step = coefficients(engine).filter(pl.col("term") == "words > 4", pl.col("strategy").is_null())
     assert step["lower"].item() > 2

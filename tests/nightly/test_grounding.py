@@ -37,7 +37,13 @@ def test_only_confirmed_or_corrected_turns_have_labels(open_engine):
         last = engine.ground(f"c{at}", played=action)
         engine.observe(f"c{at}", understood, denies_previous=denies)
     engine.label([{"decision_id": last.decision_id, "label": "failure"}])
-    assert labelled_log(engine, "grounding")["label"].to_list() == ["success", "failure", "unknown", "unknown", "failure"]
+    assert labelled_log(engine, "grounding")["label"].to_list() == [
+        "success",
+        "failure",
+        "unknown",
+        "unknown",
+        "failure",
+    ]
 
 
 def test_it_learns_the_probability_and_the_utilities(open_engine):

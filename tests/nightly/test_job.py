@@ -53,7 +53,9 @@ def test_a_log_that_cannot_show_successes_is_refused_with_what_to_send(engine, e
     assert engine.versions.numbers() == []
 
 
-@pytest.mark.parametrize("broken", [lambda *_: 0.0, lambda *_: 1.0, inverted], ids=["failures", "successes", "inverted"])
+@pytest.mark.parametrize(
+    "broken", [lambda *_: 0.0, lambda *_: 1.0, inverted], ids=["failures", "successes", "inverted"]
+)
 def test_a_night_of_broken_labels_never_reaches_callers(trained, broken):
     before = estimates(trained)
     play(trained, 300, broken, seed=1)

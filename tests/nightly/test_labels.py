@@ -71,7 +71,9 @@ def test_the_latest_correction_wins_and_a_batch_is_all_or_nothing(engine):
     assert labelled_log(engine)["label"].to_list() == ["success"]
 
 
-@pytest.mark.parametrize(("success", "y"), [("correct", [0, 0]), ("understood", [0, 1]), ("confidence", [0, 0.7]), ("call", [1, 1])])
+@pytest.mark.parametrize(
+    ("success", "y"), [("correct", [0, 0]), ("understood", [0, 1]), ("confidence", [0, 0.7]), ("call", [1, 1])]
+)
 def test_what_counts_as_success(open_engine, success, y):
     engine = open_engine(AB + f'[policy]\nsuccess = "{success}"')
     run(engine, "D D U X")

@@ -31,7 +31,9 @@ def terms_of(model, name=None):
 
 def test_maximum_likelihood_matches_r_on_birthwt():
     d = pl.read_csv(data("birthwt.csv"))
-    x = d.select("lwt", "smoke", "ht", "ui", black=pl.col("race") == 2, other=pl.col("race") == 3, ptd=pl.col("ptl") > 0)
+    x = d.select(
+        "lwt", "smoke", "ht", "ui", black=pl.col("race") == 2, other=pl.col("race") == 3, ptd=pl.col("ptl") > 0
+    )
     assert -2 * published.estimate(rows_of(x.to_numpy(), d["low"])).log_likelihood == pytest.approx(197.8516, abs=1e-4)
 
 
@@ -64,13 +66,17 @@ def test_published_scores_and_odds_ratios_agree_with_statsmodels():
     examples = world(800, lambda x, _: x[:, 0] - 0.7 * x[:, 3], arms=1)
     examples.features.replace_column(0, examples.features["x0"] * 1000 + 5000)
     model = fit(examples, "published")
-    reference = sm.GLM(examples.y, sm.add_constant(examples.features.select("x0", "x3").to_numpy()), sm.families.Binomial()).fit()
+    reference = sm.GLM(
+        examples.y, sm.add_constant(examples.features.select("x0", "x3").to_numpy()), sm.families.Binomial()
+    ).fit()
     expected = reference.get_prediction([[1, 5500, -1]]).summary_frame().iloc[0]
     score = Scorer(model).score({"x0": 5500, "x3": -1})["A"]
     assert (score.estimate, score.lower, score.upper) == pytest.approx(expected.iloc[[0, 2, 3]].tolist(), abs=1e-5)
     assert score.bound == pytest.approx(score.upper)
     term = terms_of(model, "A")["x0"]
-    assert (term.coefficient, term.standard_error, term.per) == pytest.approx((reference.params[1], reference.bse[1], 1000), 1e-5)
+    assert (term.coefficient, term.standard_error, term.per) == pytest.approx(
+        (reference.params[1], reference.bse[1], 1000), 1e-5
+    )
 
 
 def test_the_block_arrow_posterior_equals_the_dense_one():
@@ -80,7 +86,9 @@ def test_the_block_arrow_posterior_equals_the_dense_one():
     posterior = Posterior(Likelihood(x.mT @ x, np.vecmat(pull, x)), precision)
 
     def spread(blocks):
-        return np.vstack([np.hstack([b, *(b * (other == arm) for other in range(arms))]) for arm, b in enumerate(blocks)])
+        return np.vstack(
+            [np.hstack([b, *(b * (other == arm) for other in range(arms))]) for arm, b in enumerate(blocks)]
+        )
 
     dense = spread(x)
     covariance = np.linalg.inv(dense.T @ dense + np.diag(precision.ravel()))
@@ -93,7 +101,9 @@ def test_the_block_arrow_posterior_equals_the_dense_one():
     evidence = posterior.test(Probe(np.vecmat(pull, z), (z * z).sum(1), x.mT @ z), np.zeros((arms, size)))
     new = spread(z)
     assert evidence.score.ravel() == pytest.approx(new.T @ (pull.ravel() - dense @ mean))
-    assert evidence.information.ravel() == pytest.approx((new.T @ (new - dense @ covariance @ dense.T @ new)).diagonal())
+    assert evidence.information.ravel() == pytest.approx(
+        (new.T @ (new - dense @ covariance @ dense.T @ new)).diagonal()
+    )
 
 
 RAMP = np.linspace(-1, 1, 60)
@@ -105,7 +115,10 @@ AWKWARD = {
     "separation": ({"x": RAMP}, RAMP > 0),
     "quasi-separation": ({"x": RAMP > 0.5}, (RAMP > 0.5) | (np.arange(60) % 3 == 0)),
     "constant and copies": ({"k": [3.0] * 60, "x": RAMP, "y": RAMP, "z": -2 * RAMP}, RAMP + np.sin(40 * RAMP) > 0),
-    "huge and tiny": ({"x": RAMP * 1e90, "y": RAMP * 1e-200, "z": 1e15 + np.arange(60.0) % 2}, RAMP + np.sin(40 * RAMP) > 0),
+    "huge and tiny": (
+        {"x": RAMP * 1e90, "y": RAMP * 1e-200, "z": 1e15 + np.arange(60.0) % 2},
+        RAMP + np.sin(40 * RAMP) > 0,
+    ),
     "one outlier": ({"x": [*RAMP[1:], 1e12]}, np.sin(40 * RAMP) > 0),
     "no features": ({}, np.arange(60) % 2),
 }
@@ -154,7 +167,10 @@ def test_training_and_scoring_read_features_alike(method):
         | ({"late": float(rng.normal())} if at > 500 else {})
         for at in range(count)
     ]
-    y = [rng.random() < expit(2 * (s["state"] == "b") - s["loud"] + float(s["score"]) + 2 * s.get("late", 0)) for s in situations]
+    y = [
+        rng.random() < expit(2 * (s["state"] == "b") - s["loud"] + float(s["score"]) + 2 * s.get("late", 0))
+        for s in situations
+    ]
     examples = Examples.plain(pl.DataFrame(situations, infer_schema_length=None), ["A"], np.zeros(count, int), y)
     model = fit(examples, method)
     assert {factor.input.feature for term in model.terms for factor in term} == {"state", "loud", "score", "late"}
@@ -164,7 +180,14 @@ def test_training_and_scoring_read_features_alike(method):
 
 
 def test_shared_own_step_and_pair_effects_are_told_apart():
-    model = fit(world(9000, lambda x, arm: 0.8 * x[:, 0] + (arm == 1) * x[:, 1] + 1.5 * (x[:, 2] > 0) + 0.6 * x[:, 0] * (x[:, 2] > 0), arms=4), "shared")
+    model = fit(
+        world(
+            9000,
+            lambda x, arm: 0.8 * x[:, 0] + (arm == 1) * x[:, 1] + 1.5 * (x[:, 2] > 0) + 0.6 * x[:, 0] * (x[:, 2] > 0),
+            arms=4,
+        ),
+        "shared",
+    )
     shared = terms_of(model)
     assert "x0" in shared and any(name.startswith("x2 >") for name in shared) and any("×" in name for name in shared)
     assert [[*terms_of(model, name)] for name in "ABCD"] == [[], ["x1"], [], []]
@@ -196,7 +219,9 @@ def test_intervals_cover_the_truth_although_terms_were_selected():
     covered = []
     for seed in range(25):
         rng = np.random.default_rng(seed)
-        effects = rng.normal(0, 0.4, 10) * (rng.random(10) < 0.4) + rng.normal(0, 0.6, (4, 10)) * (rng.random((4, 10)) < 0.15)
+        effects = rng.normal(0, 0.4, 10) * (rng.random(10) < 0.4) + rng.normal(0, 0.6, (4, 10)) * (
+            rng.random((4, 10)) < 0.15
+        )
         scorer = Scorer(fit(world(1500, lambda x, arm, e=effects: (x * e[arm]).sum(1), seed, 4, 10), "shared"))
         for x in rng.normal(size=(20, 10)):
             scores = scorer.score({f"x{at}": value for at, value in enumerate(x.tolist())}).values()
@@ -209,5 +234,9 @@ def test_the_likelihoods_derivatives_match_finite_differences():
     rows = Rows(rng.normal(size=(50, 3)), rng.random(50), rng.random(50), rng.normal(size=50))
     at, steps = rng.normal(size=3), 1e-5 * np.eye(3)
     gradient, curvature = logistic.quadratic(rows, at)
-    assert gradient == pytest.approx([(logistic.log_likelihood(rows, at + h) - logistic.log_likelihood(rows, at - h)) / 2e-5 for h in steps])
-    assert curvature == pytest.approx(np.array([(logistic.quadratic(rows, at - h)[0] - logistic.quadratic(rows, at + h)[0]) / 2e-5 for h in steps]))
+    assert gradient == pytest.approx(
+        [(logistic.log_likelihood(rows, at + h) - logistic.log_likelihood(rows, at - h)) / 2e-5 for h in steps]
+    )
+    assert curvature == pytest.approx(
+        np.array([(logistic.quadratic(rows, at - h)[0] - logistic.quadratic(rows, at + h)[0]) / 2e-5 for h in steps])
+    )

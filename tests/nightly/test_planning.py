@@ -66,7 +66,9 @@ def test_njfun_improves_through_the_real_service(serve, open_engine):
             client.end(call, reward=float(done))
     retrain(engine := open_engine(text))
     assert labelled_log(engine, "confirm")["step_reward"].null_count() == 0
-    learned = [njfun.Dialogue(lambda p, s, c=f"t{at}": engine.choose(p, c, s).action, rng).completes() for at in range(1200)]
+    learned = [
+        njfun.Dialogue(lambda p, s, c=f"t{at}": engine.choose(p, c, s).action, rng).completes() for at in range(1200)
+    ]
     assert np.mean(learned) > 0.55
 
 

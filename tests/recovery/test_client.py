@@ -18,7 +18,11 @@ def silent_url():
 def test_any_failure_gives_the_fallback(silent_url, serve):
     server = serve()
     failures = [(silent_url, "k", {}), (f"http://127.0.0.1:{free_port()}", "k", {}), (server.url, "wrong", {})]
-    for url, key, features in [*failures, (server.url, KEYS["bot"], {"x": [1]}), (server.url, KEYS["bot"], {"x": object()})]:
+    for url, key, features in [
+        *failures,
+        (server.url, KEYS["bot"], {"x": [1]}),
+        (server.url, KEYS["bot"], {"x": object()}),
+    ]:
         client = Client(url, key, deadline=0.1, fallback="Pardon?")
         decision = client.decide("c", features)
         assert (decision.prompt, decision.reason, decision.logged) == ("Pardon?", "client_fallback", False)

@@ -189,7 +189,10 @@ def test_erasing_a_call_leaves_no_trace_in_the_files(engine, tmp_path):
     ("code", "unwanted"),
     [
         ("import recovery.client, service.cli", {"numpy", "recovery.engine", "httpx"}),
-        ("import service.worker, recovery; recovery.Engine.open('recovery.toml').decide('c')", {"polars", "scipy", "sklearn", "statsmodels"}),
+        (
+            "import service.worker, recovery; recovery.Engine.open('recovery.toml').decide('c')",
+            {"polars", "scipy", "sklearn", "statsmodels"},
+        ),
     ],
 )
 def test_light_things_load_no_heavy_libraries(configure, code, unwanted):

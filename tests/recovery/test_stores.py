@@ -30,7 +30,16 @@ def test_appends_agree_with_a_plain_list(store):
     runs = count()
 
     @settings(max_examples=40)
-    @given(st.lists(st.lists(st.tuples(st.integers(0, 9), st.sampled_from(["x", "é:\0*"]), st.sampled_from([None, 0, 1])), min_size=1, max_size=4), max_size=5))
+    @given(
+        st.lists(
+            st.lists(
+                st.tuples(st.integers(0, 9), st.sampled_from(["x", "é:\0*"]), st.sampled_from([None, 0, 1])),
+                min_size=1,
+                max_size=4,
+            ),
+            max_size=5,
+        )
+    )
     def check(batches):
         run, start, kept, steps = next(runs), store.position(), {}, {}
         for batch in batches:
@@ -122,7 +131,9 @@ def test_redis_stays_bounded_and_the_archive_stays_readable(open_engine, start_r
         retrain(engine)
 
 
-@pytest.mark.parametrize(("setting", "message"), [("maxmemory-policy allkeys-lru", "may evict"), ("appendonly no", "nothing on disk")])
+@pytest.mark.parametrize(
+    ("setting", "message"), [("maxmemory-policy allkeys-lru", "may evict"), ("appendonly no", "nothing on disk")]
+)
 def test_a_redis_that_may_lose_data_is_refused_unless_accepted(open_engine, start_redis, setting, message):
     config = f'store = "{start_redis(setting).url}"\n' + AB
     with pytest.raises(StoreRefused, match=message):

@@ -72,7 +72,9 @@ class Dialogflow:
         return self.cx.WebhookRequest.to_json(message)
 
     def send(self, body):
-        return self.cx.WebhookResponse.from_json(self.server.bot.post("/v1/dialogflow", content=body).raise_for_status().text)
+        return self.cx.WebhookResponse.from_json(
+            self.server.bot.post("/v1/dialogflow", content=body).raise_for_status().text
+        )
 
     def hear(self, call, text, confidence):
         reply = self.send(self.request(call, "understood" if confidence >= 0.4 else "no-match", transcript=text))
@@ -93,20 +95,39 @@ class Rasa:
 
         os.environ.update(RECOVERY_URL=server.url, RECOVERY_BOT_KEY=KEYS["bot"])
         rasa.client.cache_clear()
-        self.client, self.executor, self.loop, self.events = rasa.client(), ActionExecutor(), asyncio.new_event_loop(), {}
+        self.client, self.executor, self.loop, self.events = (
+            rasa.client(),
+            ActionExecutor(),
+            asyncio.new_event_loop(),
+            {},
+        )
         self.client._deadline = 30
         self.executor.register_package(rasa)
 
     def run(self, call, action, slots=None, stack=()):
         events = self.events[call]
         message = next(event["parse_data"] for event in reversed(events) if event["event"] == "user")
-        tracker = {"sender_id": call, "slots": slots or {}, "latest_message": message, "events": events, "stack": [*stack]}
-        result = self.loop.run_until_complete(self.executor.run({"next_action": action, "tracker": tracker, "domain": {"slots": {}}}))
-        events += [{"event": "action", "name": action}, *({"event": "bot", **r} for r in result.responses), *result.events]
+        tracker = {
+            "sender_id": call,
+            "slots": slots or {},
+            "latest_message": message,
+            "events": events,
+            "stack": [*stack],
+        }
+        result = self.loop.run_until_complete(
+            self.executor.run({"next_action": action, "tracker": tracker, "domain": {"slots": {}}})
+        )
+        events += [
+            {"event": "action", "name": action},
+            *({"event": "bot", **r} for r in result.responses),
+            *result.events,
+        ]
         return result
 
     def say(self, call, text, confidence):
-        ranking = [{"name": "nlu_fallback", "confidence": 0.4}] * (confidence < 0.4) + [{"name": "inform", "confidence": confidence}]
+        ranking = [{"name": "nlu_fallback", "confidence": 0.4}] * (confidence < 0.4) + [
+            {"name": "inform", "confidence": confidence}
+        ]
         parsed = {"text": text, "intent": ranking[0], "intent_ranking": ranking}
         events = self.events.setdefault(call, [{"event": "session_started", "timestamp": 1.5}])
         events.append({"event": "user", "text": text, "parse_data": parsed})

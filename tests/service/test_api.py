@@ -40,7 +40,10 @@ def test_a_decision_its_label_and_its_retry(server):
 
 
 def test_groundings_and_points_answer_too(server):
-    assert server.bot.post("/v1/groundings", json={"call_id": "g", "features": {"confidence": 0.9}}).json()["probability"] == 0.9
+    assert (
+        server.bot.post("/v1/groundings", json={"call_id": "g", "features": {"confidence": 0.9}}).json()["probability"]
+        == 0.9
+    )
     assert server.bot.post("/v1/points/p/decisions", json={"call_id": "g"}).json()["action"] in "xy"
 
 
@@ -126,7 +129,9 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(server):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     options = ["-H", f"Authorization: Bearer {KEYS['admin']}", "-c", checks, "-n", "25", "--seed", "1"]
     arguments = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options]
-    done = subprocess.run([*arguments, "--phases", "coverage,fuzzing"], cwd=server.config.parent, capture_output=True, text=True)
+    done = subprocess.run(
+        [*arguments, "--phases", "coverage,fuzzing"], cwd=server.config.parent, capture_output=True, text=True
+    )
     assert done.returncode == 0 and "Tested: 13" in done.stdout, done.stdout[-5000:] + done.stderr
 
 

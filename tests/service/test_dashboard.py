@@ -43,7 +43,12 @@ def fill(folder):
     with rehearsal(Setup.load(folder / "recovery.toml"), folder / "recovery.db", 0, clock) as engine:
         for at, call in enumerate(f"call-{at}" for at in range(1500)):
             clock.now += DAY / 150
-            features = {"words": int(rng.integers(10)), "noise": rng.normal(), "gain": rng.normal(), "loud": at % 2 == 0}
+            features = {
+                "words": int(rng.integers(10)),
+                "noise": rng.normal(),
+                "gain": rng.normal(),
+                "loud": at % 2 == 0,
+            }
             features[MARKUP] = MARKUP if at % 3 else "plain"
             strategy = engine.decide(call, features, text=MARKUP).strategy
             chance = 0.1 + 0.07 * features["words"] * (strategy == "B") + 0.25 * (at % 3 == 0)
@@ -113,7 +118,12 @@ def test_logging_in_and_out(page, full):
         expect(page.get_by_text("neither" if role == "bot" else "Version 4").first).to_be_visible()
     [cookie] = page.context.cookies()
     assert cookie["httpOnly"] and KEYS["analyst"] not in cookie["value"]
-    assert page.request.post(full.url + "/dashboard/labelling", form={"decision_id": full.decision, "label": "failure"}).status == 403
+    assert (
+        page.request.post(
+            full.url + "/dashboard/labelling", form={"decision_id": full.decision, "label": "failure"}
+        ).status
+        == 403
+    )
     page.get_by_role("button", name="Log out").click()
     expect(page.get_by_role("button", name="Log in")).to_be_visible()
 
@@ -124,7 +134,13 @@ def test_every_page_draws_and_fits(page, full, width):
     log_in(page, full)
     expect(page.get_by_role("heading", name="Holdout")).to_be_visible()
     charts = tour(page, full, [f"{full.url}/dashboard/decisions/{full.decision}"])
-    assert (charts["Overview"], charts["B"], charts["Grounding"], charts["map"], charts["Why this decision"]) == (2, 4, 2, 1, 2)
+    assert (charts["Overview"], charts["B"], charts["Grounding"], charts["map"], charts["Why this decision"]) == (
+        2,
+        4,
+        2,
+        1,
+        2,
+    )
 
 
 def test_an_empty_store_and_then_its_first_calls(page, serve, open_engine):

@@ -152,7 +152,11 @@ def test_without_its_store_it_answers_from_the_last_model_and_then_resumes(serve
             ("END", True, False, 1),
         ]
         labels = [{"decision_id": first, "label": "not_user"}]
-        for path, body in {"turns": {"call_id": "d", "understood": True}, "calls/end": {"call_id": "d"}, "labels": labels}.items():
+        for path, body in {
+            "turns": {"call_id": "d", "understood": True},
+            "calls/end": {"call_id": "d"},
+            "labels": labels,
+        }.items():
             response = server.admin.post(f"/v1/{path}", json=body)
             assert (response.status_code, response.headers["Retry-After"]) == (503, "1")
         assert [server.bot.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
@@ -167,7 +171,9 @@ def test_concurrent_duplicates_and_turns_across_workers(serve, open_engine, stor
 
     def send(number):
         body = {"call_id": "one", "event_id": f"e{number // 4}"}
-        return wait_for(lambda: (a := server.bot.post("/v1/decisions", json=body, headers=FRESH).json())["logged"] and a)
+        return wait_for(
+            lambda: (a := server.bot.post("/v1/decisions", json=body, headers=FRESH).json())["logged"] and a
+        )
 
     with ThreadPoolExecutor(12) as pool:
         answers = [*pool.map(send, range(200))]
@@ -194,7 +200,9 @@ def test_metrics_add_up_across_workers(serve, engine):
 
 def test_stalled_clients_do_not_block_the_others(serve):
     server = serve()
-    head = f"POST /v1/decisions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEYS['bot']}\r\nContent-Length: 99\r\n\r\n{{"
+    head = (
+        f"POST /v1/decisions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEYS['bot']}\r\nContent-Length: 99\r\n\r\n{{"
+    )
     stalled = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(200)]
     for at, connection in enumerate(stalled):
         connection.sendall(head.encode()[: 30 if at % 4 == 0 else None])
@@ -221,7 +229,12 @@ def test_a_reload_drops_no_request_and_a_broken_config_is_not_loaded(serve, open
     server = serve(workers=2)
 
     def prompts():
-        return {server.bot.post("/v1/decisions", json={"call_id": f"p{next(calls)}", "exclude": ["B"]}, headers=FRESH).json()["prompt"] for _ in range(8)}
+        return {
+            server.bot.post(
+                "/v1/decisions", json={"call_id": f"p{next(calls)}", "exclude": ["B"]}, headers=FRESH
+            ).json()["prompt"]
+            for _ in range(8)
+        }
 
     calls = count()
     with traffic(server) as (acknowledged, failures):

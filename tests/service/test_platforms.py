@@ -62,7 +62,10 @@ dial = { HANDOFF = "+15550100" }
 
 
 def test_twilio_runs_a_whole_call(serve, open_engine):
-    twilio, query = Twilio(serve(TWILIO)), "?state=ask&tries=2&slot.question=Where%20to%3F%01&app_url=https://evil.example&line=9"
+    twilio, query = (
+        Twilio(serve(TWILIO)),
+        "?state=ask&tries=2&slot.question=Where%20to%3F%01&app_url=https://evil.example&line=9",
+    )
     assert twilio.twiml({"CallStatus": "ringing"}).findtext("Gather/Say") == "How can I help you?"
     retried = [twilio.twiml({}, query, headers={"I-Twilio-Idempotency-Token": "t"}) for _ in range(2)]
     gather = retried[1].find("Gather")
@@ -76,7 +79,10 @@ def test_twilio_runs_a_whole_call(serve, open_engine):
     last = [twilio.twiml({"SpeechResult": "um", "Confidence": "0.0"}) for _ in range(3)][-1]
     assert [(verb.tag, verb.text) for verb in last] == [("Say", "One moment."), ("Dial", "+15550100")]
     log = labelled_log(open_engine(TWILIO))
-    assert log.select("label", "silence", "confidence", "tries").rows()[:2] == [("success", True, None, 2), ("failure", False, 0, None)]
+    assert log.select("label", "silence", "confidence", "tries").rows()[:2] == [
+        ("success", True, None, 2),
+        ("failure", False, 0, None),
+    ]
 
 
 def test_twilio_signatures_are_checked_also_behind_a_proxy(serve, open_engine):
@@ -103,7 +109,13 @@ def test_dialogflow_replaces_the_message_and_logs_a_retry_once(serve, open_engin
     assert first.fulfillment_response.messages[0].text.text == ["Welche Linie?"]
     dialogflow.send(dialogflow.request("s" * 300, "end", text="bye", intent_info={"confidence": 0.9}))
     [row] = labelled_log(open_engine(config)).to_dicts()
-    assert (row["label"], row["state"], row["tier"], row["silence"], "thing" in row) == ("success", "Destination", "gold", True, False)
+    assert (row["label"], row["state"], row["tier"], row["silence"], "thing" in row) == (
+        "success",
+        "Destination",
+        "gold",
+        True,
+        False,
+    )
     assert "no-match" in server.bot.post("/v1/dialogflow", content=dialogflow.request("s", "oops")).json()["detail"]
 
 
@@ -131,5 +143,7 @@ def test_livekit_passes_instructions_to_the_model_and_never_drops_a_turn(serve):
     with closing(LiveKit(serve('[strategies.A]\nprompt = "Ask them to rephrase."\ninstruction = true'))) as livekit:
         assert livekit.hear("c", "no confidence was reported", 0.0) is None and not livekit.context.items
         assert livekit.hear("c", "mumble", 0.1) is None
-        assert [(item.role, item.text_content) for item in livekit.context.items] == [("system", "Ask them to rephrase.")]
+        assert [(item.role, item.text_content) for item in livekit.context.items] == [
+            ("system", "Ask them to rephrase.")
+        ]
         assert livekit.hear("c", "mumble", 0.1, slots="not a mapping") is None and not livekit.context.items

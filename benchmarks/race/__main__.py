@@ -1,0 +1,106 @@
+"""Runs the race and draws docs/race.png. With --tune, searches the peers' settings instead, on other seeds."""
+
+import os
+
+os.environ.update(OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")  # One course to a core.
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import table, with_interval
+from benchmarks.race.course import Course
+from benchmarks.race.learners import BayesianBandits, MabWiser, Ours, ThreeStrikes, Uniform, VowpalWabbit
+
+WORLDS = ["few-strong", "many-weak", "thresholds", "no-context", "nothing-shared", "wide", "drift"]
+SEEDS, TUNING_SEEDS = range(6), range(100, 102)
+GRIDS = {
+    VowpalWabbit: {"gamma": [30, 300, 3000], "rate": [0.004, 0.015, 0.06]},
+    MabWiser: {"alpha": [0.1, 0.25, 0.6], "l2": [100, 400, 1600]},
+    BayesianBandits: {"own": [0.06, 0.12, 0.24], "z": [0.5, 1.0], "memory": [1.0, 0.96]},
+}
+ENTRANTS = {
+    "shared": partial(Ours, method="shared"),
+    "published": partial(Ours, method="published"),
+    "bayesianbandits": partial(BayesianBandits, own=0.12, z=0.5, memory=1.0),
+    "MABWiser": partial(MabWiser, alpha=0.25, l2=400),
+    "Vowpal Wabbit": partial(VowpalWabbit, gamma=300, rate=0.015),
+    "three strikes": ThreeStrikes,
+    "random": Uniform,
+    "shared, explore = 0.05": partial(Ours, method="shared", explore=0.05),
+}
+
+
+def heat(entrants, world, seed):
+    course = Course.record(world, seed)
+    return [course.regret(entrant(course), seed) for entrant in entrants]
+
+
+def run(entrants, worlds, seeds):
+    """Regret by night: (entrants, worlds, seeds, nights)."""
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        heats = [*pool.map(partial(heat, entrants), *zip(*product(worlds, seeds), strict=True))]
+    return np.array(heats).swapaxes(0, 1).reshape(len(entrants), len(worlds), len(seeds), -1)
+
+
+def tune():
+    """Leaves out the wide world, which is slow; there the peers shrink harder by `Course.crowding`."""
+    settings = [
+        partial(peer, **dict(zip(grid, values, strict=True)))
+        for peer, grid in GRIDS.items()
+        for values in product(*grid.values())
+    ]
+    regrets = run(settings, [world for world in WORLDS if world != "wide"], TUNING_SEEDS).sum(-1).mean((1, 2))
+    table(
+        ["peer", "settings", "regret"],
+        [(s.func.__name__, s.keywords, f"{r:.3f}") for s, r in zip(settings, regrets, strict=True)],
+    )
+
+
+def race():
+    nightly = run([*ENTRANTS.values()], WORLDS, SEEDS)
+    totals = nightly.sum(-1)
+    overall = totals.mean(1)
+    table(
+        ["learner", *WORLDS, "mean", "ours ÷ theirs"],
+        [
+            (
+                name,
+                *(with_interval(seeds, ".2f") for seeds in worlds),
+                with_interval(means),
+                f"{overall[0].mean() / means.mean():.2f}",
+            )
+            for name, worlds, means in zip(ENTRANTS, totals, overall, strict=True)
+        ],
+    )
+    plot(nightly)
+
+
+def plot(nightly):
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(2, 4, figsize=(12, 5.6), sharex=True, sharey=True, layout="constrained")
+    nights = np.arange(1, nightly.shape[-1] + 1)
+    for at, (world, panel) in enumerate(zip(WORLDS, axes.flat, strict=False)):
+        for name, runs in zip([*ENTRANTS][:5], nightly[:, at].cumsum(-1), strict=False):
+            mean, error = runs.mean(0), runs.std(0, ddof=1) / len(runs) ** 0.5
+            panel.plot(nights, mean, label=name, linewidth=2.5 if name == "shared" else 1.2)
+            panel.fill_between(nights, mean - error, mean + error, alpha=0.12)
+        panel.set_title(world)
+        panel.spines[["top", "right"]].set_visible(False)
+    axes.flat[-1].axis("off")
+    axes.flat[-1].legend(
+        *axes.flat[0].get_legend_handles_labels(), loc="center", frameon=False, title="Simulated; ± one standard error"
+    )
+    figure.supxlabel("Night")
+    figure.supylabel("Regret so far, as a share of random choice's in all")
+    figure.savefig(Path(__file__).parents[2] / "docs" / "race.png", dpi=100)
+
+
+if __name__ == "__main__":
+    tune() if "--tune" in sys.argv else race()
