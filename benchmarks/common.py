@@ -1,5 +1,6 @@
 """What the benchmarks share: timing, tables, and a large log."""
 
+import sys
 import time
 from pathlib import Path
 
@@ -43,9 +44,9 @@ def situations(count, seed=0):
             yield features | {"state": STATES[state]}, STRATEGIES[arm], success
 
 
-def open_line(folder, config=CONFIG):
+def open_line(folder, config=CONFIG, seed=0):
     (path := Path(folder, "recovery.toml")).write_text(config)
-    return rehearsal(Setup.load(path), path.with_suffix(".db"), 0, time.time)
+    return rehearsal(Setup.load(path), path.with_suffix(".db"), seed, time.time)
 
 
 def fill(engine, count, seed=0):
@@ -84,6 +85,13 @@ def microseconds(functions, inputs, rounds=9):
 def with_interval(values, form=".3f"):
     """The mean, and the half-width of its 95% interval."""
     return f"{np.mean(values):{form}} ± {stats.t.ppf(0.975, len(values) - 1) * stats.sem(values):{form}}"
+
+
+def run_parts(*parts):
+    """Those that the command line names, or else all."""
+    by_name = {part.__name__: part for part in parts}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
 
 
 def table(headers, rows):

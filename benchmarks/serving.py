@@ -16,7 +16,7 @@ from statistics import median
 import httpx
 import psutil
 
-from benchmarks.common import CONFIG, fill, open_line, seconds, situations, table
+from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
 from nightly import retrain
 from recovery.config import Redis
 from recovery.store import Entry, open_store
@@ -165,6 +165,4 @@ def size():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (throughput, latency, outage, memory, size)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts(throughput, latency, outage, memory, size)

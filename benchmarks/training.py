@@ -3,7 +3,6 @@
 Name the parts to run, or none for all: lead, scale, importing.
 """
 
-import sys
 import tempfile
 import time
 import warnings
@@ -15,7 +14,7 @@ import polars as pl
 import psutil
 import statsmodels.api as sm
 
-from benchmarks.common import CONFIG, fill, open_line, seconds, situations, table
+from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
 from nightly import learning, retrain
 from nightly.log import Log
 from nightly.tasks import RecoveryTask
@@ -119,6 +118,4 @@ def importing():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lead, scale, importing)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts(lead, scale, importing)

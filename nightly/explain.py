@@ -37,7 +37,7 @@ def _explained(term: terms.Term, effect: Effect) -> Explained:
     scale, per = prod(factor.scale for factor in term), prod(map(_step, term))
     coefficient, error = effect.mean / scale, effect.deviation / scale
     ratio, lower, upper = (odds_ratio((coefficient + z * error) * per) for z in (0, -Z95, Z95))
-    words = ", together with ".join(map(_words, term))
+    words = " and ".join(map(_words, term))
     return Explained(terms.name(term), words, coefficient, error, per, ratio, lower, upper, effect.inclusion)
 
 
@@ -48,12 +48,11 @@ def _step(factor: Factor) -> float:
 def _words(factor: Factor) -> str:
     source = factor.input
     if factor.is_slope:
-        return f"each {_step(factor):,g} more of {source.feature}"
+        return f"{source.feature} is higher by {_step(factor):,g}"
     if factor.above is not None:
-        return f"{source.feature} above {factor.above:,.6g}"
-    return {"flag": f"{source.feature} is true", "level": f"{source.feature} is {source.level}"}.get(
-        source.kind, str(factor)
-    )
+        return f"{source.feature} is above {factor.above:,.6g}"
+    states = {"flag": "true", "level": source.level, "missing": "missing"}
+    return f"{source.feature} is {states[source.kind]}"
 
 
 def changes(old: Version | None, new: Version) -> list[str]:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,8 @@ def survey(engine: Engine, log: Log | None = None) -> Findings:
     findings = Findings(time=engine.clock(), position=log.position, version=engine.policies.number)
     findings.actions = {name: _counts(log[name].rows, "action") for name in setup.menus if name != RECOVERY}
     if len(table := log[RECOVERY]):
+        if not table.rows["call_success"].any():  # Abandoned calls alone would read as a rate of zero.
+            table = replace(table, rows=table.rows.with_columns(call_success=pl.lit(None, pl.Boolean)))
         rows = table.rows
         findings.decisions, findings.labels = len(rows), _counts(rows, "label")
         findings.unknown = _counts(rows.filter(pl.col("label") == "unknown"), "why")

@@ -38,7 +38,7 @@ class Regression(Struct, kw_only=True, omit_defaults=True):
     own_covariance: Triangle | None = None
     """The doubt that is the strategy's own, and worth exploring. Selection uses it where there is one."""
     effects: list[Effect]
-    """The strategy's own terms, in the order in which they entered."""
+    """Its own terms, in the order in which they entered. Where a term is also shared, this is on top of that."""
     wordings: dict[str, Wording] = {}
 
 

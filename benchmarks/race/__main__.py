@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import table, with_interval
-from benchmarks.race.course import Course
+from benchmarks.race.course import heat
 from benchmarks.race.learners import BayesianBandits, MabWiser, Ours, ThreeStrikes, Uniform, VowpalWabbit
 
 WORLDS = ["few-strong", "many-weak", "thresholds", "no-context", "nothing-shared", "wide", "drift"]
@@ -34,11 +34,6 @@ ENTRANTS = {
     "random": Uniform,
     "shared, explore = 0.05": partial(Ours, method="shared", explore=0.05),
 }
-
-
-def heat(entrants, world, seed):
-    course = Course.record(world, seed)
-    return [course.regret(entrant(course), seed) for entrant in entrants]
 
 
 def run(entrants, worlds, seeds):

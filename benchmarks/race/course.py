@@ -73,3 +73,8 @@ class Course:
             if rows[-1] + 1 < len(best):
                 learner.learn(rows, arms, (self.luck[rows] < self.chances[rows, arms]).astype(float))
         return np.array(lost)
+
+
+def heat(entrants, world, seed):
+    course = Course.record(world, seed)
+    return [course.regret(entrant(course), seed) for entrant in entrants]

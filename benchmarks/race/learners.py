@@ -58,7 +58,8 @@ class Ours(Uniform):
         self.arms += [*arms]
         self.successes += [*successes]
         examples = Examples.plain(self.course.features.head(len(self.arms)), STRATEGIES, self.arms, self.successes)
-        self.scorer = Scorer(fit(examples, self.method))
+        self.model = fit(examples, self.method)
+        self.scorer = Scorer(self.model)
 
 
 class VowpalWabbit(Uniform):

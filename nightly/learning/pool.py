@@ -7,7 +7,7 @@ they leave uncertain widens its intervals. That is how old evidence fades.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ STEPS = 400  # in all, shared out among the features
 CUTS = (3, 7)  # steps of one number, at least and at most
 REFINED, FINE_CUTS = 4, 23  # features with a strong step, and the steps that each is then offered
 YOUNGEST_ERA = 150  # rows
-PAIRED, AGEING = 6, 12  # strongest terms that are offered in pairs, and with each era
+AGEING = 12  # strongest terms that are offered with each era
 
 
 class Candidate(NamedTuple):
@@ -57,15 +57,17 @@ class Pool:
         singles = [Candidate((f,), Family.PLAIN if f.above is None else Family.STEP) for f in factors]
         return [Candidate((), Family.INTERCEPT), *self._levels, *singles]
 
-    def second(self, strongest: Sequence[Term]) -> Iterator[Candidate]:
+    def second(self, strongest: Sequence[Term], most_pairs: int) -> Iterator[Candidate]:
         """What is worth offering only for terms that are known to matter."""
         stepped = [*dict.fromkeys(f.input.feature for (f,) in strongest if f.above is not None)][:REFINED]
         narrow = replace(self._examples, features=self._examples.features.select(pl.selectors.by_name(stepped)))
         finer = candidates.factors(narrow, TAILS, FINE_CUTS)
         yield from (Candidate((f,), Family.STEP) for f in finer if f not in self._factors)
-        for (a,), (b,) in combinations(strongest[:PAIRED], 2):
-            if a.input.feature != b.input.feature:
-                yield Candidate((a, b), Family.PAIR)
+        # Pairs of two strong terms first; with rows to spare, a strong term with any other.
+        strong = [factor for (factor,) in strongest]
+        ranked = [*dict.fromkeys([*strong, *sorted(self._factors, key=lambda factor: factor.above is not None)])]
+        pairs = ((a, b) for at, b in enumerate(ranked) for a in strong[:at] if a.input.feature != b.input.feature)
+        yield from (Candidate(pair, Family.PAIR) for pair in islice(pairs, most_pairs))
         for era in range(len(self.eras)):
             yield from (Candidate(term, Family.CHANGE + era, era + 1) for term in strongest[:AGEING])
 

@@ -40,10 +40,10 @@ _NONE, _FIXED = [1.0, 0, 0, 0, 0, 0], 1e9
 # The starting weights of shared and of own effects, and how many terms' worth of belief they carry.
 _START: dict[int, tuple[list[float], list[float], float]] = {
     Family.INTERCEPT: ([0, 0, 0, 0, 0, 1], [0, 0, 0.15, 0.55, 0.27, 0.03], 6),
-    Family.PLAIN: ([0.55, 0.1, 0.15, 0.15, 0.045, 0.005], [0.72, 0.1, 0.08, 0.07, 0.028, 0.002], 20),
-    Family.STEP: ([0.97, 0, 0.01, 0.012, 0.007, 0.001], [0.99, 0, 0.002, 0.004, 0.0035, 0.0005], 100),
+    Family.PLAIN: ([0.02, 0.43, 0.38, 0.13, 0.035, 0.005], [0.72, 0.1, 0.08, 0.07, 0.028, 0.002], 20),
+    Family.STEP: ([0.85, 0.08, 0.045, 0.017, 0.007, 0.001], [0.99, 0, 0.002, 0.004, 0.0035, 0.0005], 100),
     Family.PAIR: ([0.9, 0.02, 0.04, 0.03, 0.01, 0], [0.985, 0, 0.005, 0.007, 0.003, 0], 50),
-    Family.ERA: ([0.9, 0, 0.03, 0.04, 0.02, 0.01], [0.9, 0.05, 0.02, 0.01, 0.015, 0.005], 100),
+    Family.ERA: ([0.96, 0, 0.01, 0.015, 0.01, 0.005], [0.9, 0.05, 0.02, 0.01, 0.015, 0.005], 100),
     Family.IMPORTED: ([0, 0, 0, 0, 0.8, 0.2], _NONE, _FIXED),
     Family.REVIEWED: ([0, 0, 0.5, 0.5, 0, 0], _NONE, _FIXED),
     Family.RETIRED: (_NONE, [0, 0, 0.3, 0.3, 0.3, 0.1], _FIXED),
@@ -68,12 +68,15 @@ class Verdict(NamedTuple):
 
 
 class Priors:
-    def __init__(self) -> None:
-        self._weights = _WEIGHTS.copy()  # (scales, shared or own, families)
+    def __init__(self, strategies: int) -> None:
+        self._start = _WEIGHTS.copy()  # (scales, shared or own, families)
+        if strategies == 1:  # With nothing to differ from, every effect is shared.
+            self._start[:, 1, np.arange(len(_START)) != Family.RETIRED] = np.array(_NONE)[:, None]
+        self._weights, self._repeats = self._start, [1, strategies]
 
-    def starting(self, families: Array, strategies: int) -> Array:
+    def starting(self, families: Array) -> Array:
         """Each coefficient's prior variance."""
-        return np.asarray((self._weights * _VARIANCES).sum(0)[:, families].repeat([1, strategies], 0))
+        return np.asarray((self._weights * _VARIANCES).sum(0)[:, families].repeat(self._repeats, 0))
 
     def judge(self, evidence: Evidence, families: Array) -> Verdict:
         """Learns the weights from all the evidence, then weighs each coefficient's own."""
@@ -83,9 +86,9 @@ class Priors:
         factor = np.exp(np.maximum(log_factor - log_factor.max(0), -200))
         members = (families[:, None] == np.arange(len(_START))).astype(float)
         for _ in range(ROUNDS):
-            share = _normalised(factor * self._weights[:, :, families].repeat([1, len(s) - 1], 1))
+            share = _normalised(factor * self._weights[:, :, families].repeat(self._repeats, 1))
             counts = np.stack([share[:, 0], share[:, 1:].sum(1)], 1) @ members
-            self._weights = _normalised(counts + _BELIEF * _WEIGHTS)
+            self._weights = _normalised(counts + _BELIEF * self._start)
         others = share[:, 1:].sum(1, keepdims=True) - share[:, 1:]
         share[:, 1:] = _normalised(factor[:, 1:] * (TILT * self._weights[:, 1:, families] + others))
         mean_width = (share * width).sum(0)

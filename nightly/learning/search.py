@@ -11,10 +11,12 @@ from nightly.learning.pool import Candidate
 from nightly.learning.priors import Family, Priors
 from recovery.terms import Array, Term
 
-ENTER, LEAVE = 0.3, 0.1  # expected gain in log-likelihood, summed over the strategies
-PLAIN_BONUS = 10.0  # A plain term is no near copy of another, so it may stay in as background for less.
+ENTER, LEAVE = 0.15, 0.05  # expected gain in log-likelihood, summed over the strategies
+PLAIN_BONUS = 5.0  # A plain term is no near copy of another, so it may stay in as background for less.
+ALONE = 0.05  # of what a term would gain if no other could stand in for it, which it is credited at least
 STRONG = 1.0  # gain from which a term is known to matter
 CROWDED = 48  # terms, past which no more enter as mere background
+SURE = 1.28  # standard deviations, from which an effect counts as entered: its sign is then 90% certain
 MAX_TERMS = 96
 SWEEPS = 2  # of the priors, for each Newton step
 DAMPING = 0.7
@@ -29,7 +31,7 @@ class Search:
     """
 
     def __init__(self, blocks: Sequence[Rows], candidates: Sequence[Candidate]) -> None:
-        self._blocks, self._priors = blocks, Priors()
+        self._blocks, self._priors = blocks, Priors(len(blocks))
         self._candidates: list[Candidate] = []
         self._kept = self.active = np.flatnonzero([not candidate.term for candidate in candidates])
         none = np.zeros((len(blocks) + 1, 0))
@@ -81,15 +83,16 @@ class Search:
         return [self._candidates[at] for at in self.active]
 
     def strongest(self) -> list[Term]:
+        """Of the terms with one factor."""
         ranked = self.active[np.argsort(-self._gain[self.active], kind="stable")]
         found = (self._candidates[at] for at in ranked if self._gain[at] > STRONG)
-        return [candidate.term for candidate in found if candidate.term]
+        return [*dict.fromkeys(candidate.term for candidate in found if len(candidate.term) == 1)]
 
     def _widen(self, candidates: Sequence[Candidate]) -> None:
         self._candidates += candidates
         self._families = np.array([candidate.family for candidate in self._candidates])
         self._groups = np.array([candidate.group for candidate in self._candidates])
-        spread = self._priors.starting(self._families[-len(candidates) :], len(self._blocks))
+        spread = self._priors.starting(self._families[-len(candidates) :])
         zeros = np.zeros_like(spread)
         self._spread = np.hstack([self._spread, spread])
         self._evidence = Evidence(*(np.hstack([part, zeros]) for part in self._evidence))
@@ -119,6 +122,9 @@ class Search:
         self._evidence = self.posterior.test(Probe(*map(np.array, zip(*probes, strict=True))), theta)
         self._judge()
         self._gain = (self.verdict.mean**2 * self._evidence.information).sum(0) / 2
+        # Near copies each look dispensable beside the other, and would leave together.
+        alone = (self.posterior.theta**2 * self.posterior.likelihood.curvature.diagonal(0, 1, 2)).sum(0) / 2
+        self._gain[self.active] = np.maximum(self._gain[self.active], ALONE * alone)
         ranked = np.argsort(-self._gain, kind="stable")
         claim = self._gain.copy()
         plain = ranked[self._families[ranked] == Family.PLAIN]
@@ -136,5 +142,5 @@ class Search:
         self.verdict = verdict = self._priors.judge(self._evidence, self._families)
         self._clock += 1
         strength = verdict.mean**2 / verdict.variance
-        holds = (strength > 4) | ((strength > 1) & (verdict.inclusion > 0.75))
+        holds = strength > SURE**2
         self.entered = np.where(holds, np.minimum(self.entered, self._clock - strength / (1 + strength)), np.inf)

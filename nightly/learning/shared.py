@@ -20,6 +20,8 @@ SEARCH_ROWS = 60_000  # on which terms are chosen; the coefficients are fitted o
 FIRST_STEPS, SECOND_STEPS = 2, 3
 ROWS_PER_EXTRA_STEP = 1500  # of one strategy: with plenty of data, one feature can bear many steps
 MAX_EXTRA_STEPS = 4
+ROWS_PER_PAIR = 200
+PAIR_CELLS = 12e6
 
 
 def fit(examples: Examples) -> Regressions:
@@ -37,7 +39,8 @@ def fit(examples: Examples) -> Regressions:
     search = Search(blocks(samples, offered), offered)
     extra = min(MAX_EXTRA_STEPS, len(examples) // len(arms) // ROWS_PER_EXTRA_STEP)
     search.run(FIRST_STEPS + extra)
-    if more := [*pool.second(search.strongest())]:
+    pairs = int(min(15 + (len(examples) / len(arms) / ROWS_PER_PAIR) ** 2, PAIR_CELLS / sum(map(len, samples))))
+    if more := [*pool.second(search.strongest(), pairs)]:
         search.offer(blocks(samples, more), more)
     search.run(SECOND_STEPS + extra)
     sampled = sum(map(len, samples)) < len(examples)
@@ -70,9 +73,16 @@ def _model(search: Search, pool: Pool, labels: dict[str, Array]) -> Regressions:
     block, covariance = np.ix_(live, live), doubt.covariance
     covariance[:, 0, 0] += left_out
 
+    mean, variance = posterior.mean.copy(), doubt.variance.copy()
+    # An effect may be certain for one strategy while it is unclear whether the others share it.
+    total, total_variance = posterior.theta, covariance.diagonal(0, 1, 2)
+    unshared = np.isinf(entered[0])
+    mean[1:, unshared], variance[1:, unshared] = total[:, unshared], total_variance[:, unshared]
+    entered[1:] = np.where(unshared & (total**2 > 4 * total_variance), np.minimum(entered[1:], 1e9), entered[1:])
+
     def effects(row: int) -> list[Effect]:
         order = [place for place in np.argsort(entered[row, live]).tolist() if np.isfinite(entered[row, live[place]])]
-        values = np.column_stack([posterior.mean[row], np.sqrt(doubt.variance[row]), inclusion[row]])[live]
+        values = np.column_stack([mean[row], np.sqrt(variance[row]), inclusion[row]])[live]
         return [Effect(place, *values[place].tolist()) for place in order]
 
     owners = ["all strategies", *labels]

@@ -96,6 +96,7 @@ def mix(days: Sequence[Day], names: Sequence[str]) -> Figure:
 
 def forest(terms: Sequence[Explained], colour: str = ACCENT) -> Figure:
     ratios = [term.odds_ratio for term in terms]
+    wide = any(term.lower < 0.5 or term.upper > 2 for term in terms)
     errors = _bars(ratios, [term.lower for term in terms], [term.upper for term in terms], colour)
     trace = {
         "x": ratios,
@@ -107,7 +108,8 @@ def forest(terms: Sequence[Explained], colour: str = ACCENT) -> Figure:
     axis = {
         "type": "log",
         "title": {"text": "Odds ratio"},
-        "tickvals": [0.01, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 4, 10, 100],
+        "tickvals": [0.01, 0.1, 0.25, 0.5, 1, 2, 4, 10, 100] if wide else None,
+        "tickformat": ".3~g",
         "hoverformat": ".3g",
     }
     return {"data": [trace], "layout": _rows(len(terms)) | {"xaxis": axis, "shapes": [_rule("x", 1)]}}

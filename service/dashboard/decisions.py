@@ -148,5 +148,7 @@ def _contributions(model: Regressions, features: Features, strategy: str) -> dic
     base, *values = (scorer.coefficients[scorer.names.index(strategy)] * scorer.basis.row(features)).tolist()
     ranked = sorted(zip(map(terms.name, model.terms[1:]), values, strict=True), key=lambda part: -abs(part[1]))
     shown = {name: value for name, value in ranked[:CONTRIBUTIONS] if abs(value) >= 0.005}
-    rest = {"all other terms": sum(values) - sum(shown.values())} if len(shown) < len(values) else {}
+    rest = (
+        {"all other terms": sum(values) - sum(shown.values())} if abs(sum(values) - sum(shown.values())) > 1e-9 else {}
+    )
     return {"a typical situation": base, **shown, **rest}

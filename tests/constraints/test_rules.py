@@ -1,4 +1,5 @@
 import itertools
+import keyword
 
 import pytest
 from hypothesis import given, settings
@@ -97,10 +98,7 @@ def test_python_agrees_however_the_missing_features_turn_out(text, known):
     assert not rule.holds(known) or all(answers)
 
 
-TOKENS = [
-    *KINDS,
-    *"and or not in is if else lambda for ( ) [ ] { } , : . + - * / % ** < == ! = ' \" \\ # 0 1e999 9j b'' f'{".split(),
-]
+TOKENS = [*KINDS, *"()[]{},:.+-*/%<=!'\"\\#0", "**", "==", "1e999", "9j", "b''", "f'{", *keyword.kwlist]
 
 
 @settings(max_examples=1500)

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nightly import labelled_log
-from nightly.lookup import Lookup
 from nightly.log import Log
+from nightly.lookup import Lookup
 from recovery import records
 from recovery.errors import NotFound
 from recovery.events import Outage

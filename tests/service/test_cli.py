@@ -7,7 +7,7 @@ import pytest
 
 from nightly import retrain
 from service.keys import VARIABLES, Keys
-from tests.support import AB, ENV, ROOT, b_is_better, cli, command, free_port, play, wait_for
+from tests.support import AB, ENV, ROOT, cli, command, free_port, play, wait_for
 
 
 def test_a_days_work_at_the_command_line(engine, tmp_path):

@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from nightly import labelled_log, retrain
 from nightly.survey import survey
-from recovery.simulation.line import DAY, Clock, rehearsal
 from recovery.setup import Setup
+from recovery.simulation.line import DAY, Clock, rehearsal
 from service.dashboard.models import best_ranges
 from tests.support import AB, KEYS, Server, b_is_better, cli, play, program
 
@@ -33,7 +33,7 @@ state = ["loud"]
 actions = ["x", "y"]
 state = ["noise", "gain"]
 """
-QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync".split()
+QUIET = [f"--disable-{part}" for part in ("gpu", "quic", "background-networking", "component-update", "sync")]
 expect.set_options(timeout=60_000)
 
 

@@ -198,6 +198,11 @@ def test_metrics_add_up_across_workers(serve, engine):
         assert totals["recovery_model_age_seconds"] > 0 and "recovery_degraded_total" in totals
 
 
+def head(length):
+    lines = ["POST /v1/decisions HTTP/1.1", "Host: x", f"Authorization: Bearer {KEYS['bot']}"]
+    return "\r\n".join([*lines, f"Content-Length: {length}", "", ""]).encode()
+
+
 def test_stalled_clients_do_not_block_the_others(serve):
     server = serve()
     head = (
@@ -205,7 +210,7 @@ def test_stalled_clients_do_not_block_the_others(serve):
     )
     stalled = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(200)]
     for at, connection in enumerate(stalled):
-        connection.sendall(head.encode()[: 30 if at % 4 == 0 else None])
+        connection.sendall(head(99)[: 30 if at % 4 == 0 else None])
     assert all(server.decide(f"c{at}")["strategy"] for at in range(20))
     for connection in stalled:
         connection.close()
@@ -214,8 +219,7 @@ def test_stalled_clients_do_not_block_the_others(serve):
 def test_sigterm_lets_a_request_under_way_finish(serve, open_engine):
     server, body = serve(), b'{"call_id": "last"}'
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
-        head = f"POST /v1/decisions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEYS['bot']}\r\nContent-Length: {len(body)}\r\n\r\n"
-        connection.sendall(head.encode() + body[:5])
+        connection.sendall(head(len(body)) + body[:5])
         server.decide("first")
         server.process.terminate()
         time.sleep(0.5)

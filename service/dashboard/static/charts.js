@@ -1,7 +1,7 @@
 // Draws every figure of the page in one style.
 {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#475569" };
-  const axis = { gridcolor: "#eef1f6", zeroline: false, automargin: true, fixedrange: true, ticklabelstandoff: 6 };
+  const axis = { gridcolor: "#eef1f6", zeroline: false, automargin: true, fixedrange: true, ticklabelstandoff: 6, tickangle: 0 };
   for (const element of document.querySelectorAll("[data-figure]")) {
     const { data, layout } = JSON.parse(element.dataset.figure);
     element.style.height = `${layout.height ?? 300}px`;
