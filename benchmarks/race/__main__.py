@@ -20,14 +20,14 @@ from benchmarks.race.learners import BayesianBandits, MabWiser, Ours, ThreeStrik
 WORLDS = ["few-strong", "many-weak", "thresholds", "no-context", "nothing-shared", "wide", "drift"]
 SEEDS, TUNING_SEEDS = range(6), range(100, 102)
 GRIDS = {
-    VowpalWabbit: {"gamma": [30, 300, 3000], "rate": [0.004, 0.015, 0.06]},
+    VowpalWabbit: {"gamma": [30, 300, 3000], "rate": [0.06, 0.2, 0.6, 2.0]},
     MabWiser: {"alpha": [0.1, 0.25, 0.6], "l2": [100, 400, 1600]},
     BayesianBandits: {"own": [0.06, 0.12, 0.24], "z": [0.5, 1.0], "memory": [1.0, 0.96]},
 }
 ENTRANTS = {
     "shared": partial(Ours, method="shared"),
     "published": partial(Ours, method="published"),
-    "bayesianbandits": partial(BayesianBandits, own=0.12, z=0.5, memory=1.0),
+    "bayesianbandits": partial(BayesianBandits, own=0.12, z=0.5, memory=0.96),
     "MABWiser": partial(MabWiser, alpha=0.25, l2=400),
     "Vowpal Wabbit": partial(VowpalWabbit, gamma=300, rate=0.015),
     "three strikes": ThreeStrikes,

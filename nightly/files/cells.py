@@ -133,7 +133,9 @@ class Cells:
         return best
 
     def _spelt(self, name: str) -> pl.Series:
-        text = _plain(self._sheet.frame[name]).str.replace_all(r"['’\s]", "").str.replace("−", "-")
+        text = (
+            _plain(self._sheet.frame[name]).str.replace_all(r"['’\s]", "").str.normalize("NFKC").str.replace("−", "-")
+        )
         if self._decimal is None:
             remedy = "The mark could be a decimal or a thousands separator; pass --decimal point or comma"
             self._sheet.refuse(name, text.str.contains(_EITHER), remedy)

@@ -1,6 +1,7 @@
 """CSV, TSV, JSON Lines, Parquet and xlsx as a frame, with the line or row on which each record stands."""
 
 import csv
+import json
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
@@ -13,6 +14,7 @@ import polars as pl
 from recovery.errors import InvalidInput
 
 HEADER_ROWS = 30  # within which the header must stand
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # The first that fits counts: valid UTF-8 is never a coincidence.
 SEPARATORS = ",;\t|"
 TOP = 1 << 20  # characters in which the header is looked for
 
@@ -39,17 +41,23 @@ def _parquet(path: Path, _: Fit) -> tuple[list[str], pl.DataFrame, int]:
 
 
 def _json_lines(path: Path, _: Fit) -> tuple[list[str], pl.DataFrame, int]:
-    content = _text(path).encode()
+    text = _text(path)
     try:
-        frame = pl.read_ndjson(content, infer_schema_length=None)
-    except pl.exceptions.PolarsError:
-        for number, line in enumerate(content.splitlines(), 1):
-            try:
-                msgspec.json.decode(line.strip() or b"{}", type=dict)
-            except msgspec.DecodeError as error:
-                raise InvalidInput(f"{path}, row {number}: {error}. Put one JSON object on each line.") from None
-        raise
+        frame = (pl.read_json if text.lstrip().startswith("[") else pl.read_ndjson)(
+            text.encode(), infer_schema_length=None
+        )
+    except pl.exceptions.PolarsError:  # It neither says where, nor takes the NaN that Python writes.
+        lines = (_strict_json(path, number, line) for number, line in enumerate(text.split("\n"), 1))
+        frame = pl.read_ndjson(b"\n".join(lines), infer_schema_length=None)
     return frame.columns, frame, 1
+
+
+def _strict_json(path: Path, number: int, line: str) -> bytes:
+    try:
+        return msgspec.json.encode({**json.loads(line.strip() or "{}")})
+    except (ValueError, TypeError, RecursionError) as error:
+        cause = getattr(error, "msg", "it is no JSON object")
+        raise InvalidInput(f"{path}, row {number}: {cause}. Put one JSON object on each line.") from None
 
 
 def _workbook(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
@@ -98,7 +106,8 @@ def _locate_fault(path: Path, lines: Iterable[str], separator: str, skipped: int
 
 
 def _text(path: Path) -> str:
-    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    matches = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1)
+    decoded = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if decoded is None or not (text := str(decoded)).strip():
         raise InvalidInput(f"{path} is empty, or is not text. Save it as CSV in UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -74,12 +74,15 @@ def read_sheet(path: Path, required: Collection[str], known: Iterable[str], read
         c != c.lower() for c in header if ours.get(key(c)) in required and ours[key(c)] not in reading.columns
     )
     restyled &= any(name not in reading.columns for name in required)
+    spaces_are_style = "label_source" not in header  # Our own export has the names that the bot sent.
     headers: dict[str, str] = {}
     columns = []
     for cell, column in zip(header, frame, strict=True):
         if not cell or cell.startswith("Unnamed: ") or key(cell) in map(key, reading.ignore):
             continue
-        name = ours.get(key(cell)) or (re.sub(r"[\s-]+", "_", cell.lower()) if restyled else cell)
+        name = ours.get(key(cell)) or (
+            re.sub(r"[\s-]+", "_", cell.lower()) if restyled or (" " in cell and spaces_are_style) else cell
+        )
         check_name(name)
         if name in headers:
             raise InvalidInput(f"{path} has two columns for `{name}`: `{headers[name]}` and `{cell}`. Rename one.")

@@ -21,6 +21,7 @@ c2,2026-03-15T17:05:00,B,1,1,-0.25,true,
 FRAME = pl.read_csv(CLEAN.encode(), try_parse_dates=True)
 TEXTS = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25"),
+    "a real minus sign": CLEAN.replace("-0.25", "−0.25"),
     "tabs": CLEAN.replace(",", "\t"),
     "title and empty rows": "Calls, March\n\n" + CLEAN.replace("\nc2", "\n,,,,,,,\n\nc2") + "\n\n",
     "old Mac lines": CLEAN.replace("\n", "\r"),
@@ -57,6 +58,8 @@ WRITERS = {
     },
     "epoch.csv": FRAME.with_columns(pl.col("timestamp").dt.epoch("ms")).write_csv,
     "log.jsonl": FRAME.write_ndjson,
+    "array.json": FRAME.write_json,
+    "nan.jsonl": lambda path: path.write_text(FRAME.write_ndjson().replace('"score":null', '"score":NaN')),
     "log.parquet": FRAME.select(FRAME.columns[::-1]).write_parquet,
     "log.xlsx": write_xlsx,
 }
