@@ -16,6 +16,8 @@ import statsmodels.api as sm
 
 from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
 from nightly import learning, retrain
+from nightly.learning import candidates
+from nightly.learning.pool import Pool
 from nightly.log import Log
 from nightly.tasks import RecoveryTask
 from tests.support import Server, command
@@ -23,9 +25,12 @@ from tests.support import Server, command
 PAGES = ["", "/strategies/S1", "/decisions", "/what-if?f0=1", "/labelling", "/versions"]
 
 
-def stepwise_with_statsmodels(examples):
-    """Forward and backward by BIC, refitting for every candidate."""
+def stepwise_with_statsmodels(examples, steps=False):
+    """Forward and backward by BIC, refitting for every candidate. `steps` adds those of the shared method."""
     features = examples.features.to_dummies(pl.selectors.string(), drop_first=True).cast(pl.Float64).to_numpy()
+    if steps:
+        offered = [candidate.term for candidate in Pool(examples).first() if candidate.term]
+        features = candidates.design(examples.features, np.arange(len(examples)), offered)
     for _, rows in examples.arms():
         x = features[rows]
         x, y, columns = sm.add_constant(x[:, x.std(0) > 0]), examples.y[rows], [0]
@@ -54,6 +59,8 @@ def lead():
             examples = RecoveryTask(engine.setup).examples(Log.read(engine.store, engine.setup)["recovery"])
             with warnings.catch_warnings(action="ignore"):
                 theirs = seconds(stepwise_with_statsmodels, examples)
+                if size == 11_000:
+                    with_steps = seconds(stepwise_with_statsmodels, examples, True)
             for seed, method in enumerate(["published", "shared"], 1):
                 engine = open_line(folder, f'{CONFIG}[policy]\nmethod = "{method}"')
                 fit = np.median([seconds(learning.fit, examples, method) for _ in range(3)])
@@ -64,6 +71,7 @@ def lead():
                     (f"{size:,}", method, f"{theirs:.1f}", *(f"{t:.2f} ({theirs / t:.0f}x)" for t in (fit, whole)))
                 )
     table(["decisions", "method", "statsmodels loop, s", "fit, s", "whole run, s"], rows)
+    table(["the loop on 11,000 decisions, given the steps that `shared` searches"], [[f"{with_steps:.1f} s"]])
 
 
 def measured(folder, *arguments):

@@ -80,7 +80,7 @@ class Basis:
 
     def expand(self, inputs: Array) -> Array:
         """(..., inputs) to (..., terms)."""
-        x = inputs.take(self._gather, -1)
+        x = inputs.T[self._gather].T  # Keeps each term's values together in memory, if the inputs' are.
         clipped = np.minimum(np.maximum(x, self._low), self._high)
         x = np.where(self._steps, x > self._above, clipped) if self._has_steps else clipped
         x -= self._centre

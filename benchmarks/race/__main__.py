@@ -29,7 +29,7 @@ ENTRANTS = {
     "published": partial(Ours, method="published"),
     "bayesianbandits": partial(BayesianBandits, own=0.12, z=0.5, memory=0.96),
     "MABWiser": partial(MabWiser, alpha=0.25, l2=400),
-    "Vowpal Wabbit": partial(VowpalWabbit, gamma=300, rate=0.015),
+    "Vowpal Wabbit": partial(VowpalWabbit, gamma=300, rate=0.6),
     "three strikes": ThreeStrikes,
     "random": Uniform,
     "shared, explore = 0.05": partial(Ours, method="shared", explore=0.05),

@@ -11,8 +11,9 @@ from nightly.columns import levels, numbers
 from nightly.learning.examples import Examples
 from recovery.terms import Array, Basis, Factor, Input, Term
 
-SAMPLE = 20_000  # rows from which quantiles are taken and ids are recognised
-CHUNK = 20_000  # rows expanded at a time
+SAMPLE = 10_000  # rows from which quantiles are taken and ids are recognised
+CHUNK = 20_000  # rows read at a time
+CACHED = 250  # rows whose terms fit the processor's cache
 MIN_CALLS = 5  # in which a level must occur to become a term
 MAX_LEVELS = 60  # of one category; the rarer ones count as "none of these"
 FLAG_SCALE = 0.5  # so that a flag's unit effect matches that of two standard deviations
@@ -36,7 +37,7 @@ def factors(examples: Examples, tails: float = 0.0, cuts: int = 0) -> list[Facto
         if absent == 1 or (kind is None and (_ID.search(column.name) or _CAMEL_ID.search(column.name))):
             continue
         if _is_numeric(column, kind):
-            found += _of_number(column, stride, kind, tails, cuts)
+            found += _of_number(column, kind, tails, cuts)
         else:
             found += _of_category(column.gather_every(stride), calls, kind)
         if absent:
@@ -47,10 +48,11 @@ def factors(examples: Examples, tails: float = 0.0, cuts: int = 0) -> list[Facto
 def design(features: pl.DataFrame, rows: Array, terms: Sequence[Term], dtype: type = np.float64) -> Array:
     """The terms on those rows: (rows, terms)."""
     basis = Basis(terms)
-    x: Array = np.empty((len(rows), len(terms)), dtype)
+    x: Array = np.empty((len(rows), len(terms)), dtype, order="F")
     for start in range(0, len(rows), CHUNK):
-        some = rows[start : start + CHUNK]
-        x[start : start + CHUNK] = basis.expand(_inputs(features, some, basis.inputs))
+        inputs = _inputs(features, rows[start : start + CHUNK], basis.inputs)
+        for at in range(0, len(inputs), CACHED):
+            x[start : start + CHUNK][at : at + CACHED] = basis.expand(inputs[at : at + CACHED])
     return x
 
 
@@ -79,12 +81,12 @@ def _is_numeric(column: pl.Series, kind: Kind | None) -> bool:
     return bool(np.isfinite(numbers(given)).mean() > 0.8)
 
 
-def _of_number(column: pl.Series, stride: int, kind: Kind | None, tails: float, cuts: int) -> Iterator[Factor]:
+def _of_number(column: pl.Series, kind: Kind | None, tails: float, cuts: int) -> Iterator[Factor]:
     values = numbers(column)
     values = values[~np.isnan(values)]
     if not len(values) or (low := float(values.min())) == (high := float(values.max())):
         return
-    sample = values[::stride] if len(values) > SAMPLE else values
+    sample = values[:: len(values) // SAMPLE + 1]
     mean = float(values.mean())
     if (low, high) == (0, 1) and ((values == 0) | (values == 1)).all():
         yield Factor(Input(column.name, "flag", mean), mean, FLAG_SCALE)
@@ -116,9 +118,8 @@ def _round(ordered: Array, share: float) -> float:
 
 def _are_ids(sample: Array, ordered: Array) -> bool:
     """Many whole numbers that are all long and of one length, or that only ever count up."""
-    if (sample % 1).any() or np.count_nonzero(np.diff(ordered)) < 30:
-        return False
-    return bool(1e7 <= ordered[0] > ordered[-1] / 10 or ((sample == ordered).all() and np.diff(ordered).mean() > 0.2))
+    alike, rising = 1e7 <= ordered[0] > ordered[-1] / 10, (sample == ordered).all() and np.diff(ordered).mean() > 0.2
+    return bool((alike or rising) and not (sample % 1).any() and np.count_nonzero(np.diff(ordered)) >= 30)
 
 
 def _of_category(column: pl.Series, calls: Array, kind: Kind | None) -> Iterator[Factor]:

@@ -43,7 +43,7 @@ class Search:
 
     def offer(self, blocks: Sequence[Rows], candidates: Sequence[Candidate]) -> None:
         """More candidates, on the same rows."""
-        self._blocks = [a._replace(x=np.hstack([a.x, b.x])) for a, b in zip(self._blocks, blocks, strict=True)]
+        self._blocks = [a._replace(x=np.vstack([a.x.T, b.x.T]).T) for a, b in zip(self._blocks, blocks, strict=True)]
         self._widen(candidates)
 
     def run(self, steps: int) -> None:
@@ -77,7 +77,7 @@ class Search:
         return Posterior(self.posterior.likelihood, precision), stake[0] + stake[1:]
 
     def rows(self) -> list[Rows]:
-        return [block._replace(x=block.x.take(self.active, 1)) for block in self._blocks]
+        return [block._replace(x=block.x.T[self.active].T) for block in self._blocks]
 
     def chosen(self) -> list[Candidate]:
         return [self._candidates[at] for at in self.active]
