@@ -7,10 +7,17 @@ if TYPE_CHECKING:
     from nightly.evaluation import evaluate
     from nightly.export import coefficients, labelled_log
     from nightly.job import retrain
+    from nightly.upkeep import night
 
-__all__ = ["coefficients", "evaluate", "labelled_log", "retrain"]
+__all__ = ["coefficients", "evaluate", "labelled_log", "night", "retrain"]
 
-_HOMES = {"coefficients": "export", "evaluate": "evaluation", "labelled_log": "export", "retrain": "job"}
+_HOMES = {
+    "coefficients": "export",
+    "evaluate": "evaluation",
+    "labelled_log": "export",
+    "night": "upkeep",
+    "retrain": "job",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -18,11 +18,13 @@ TRIAL_ROWS = 150_000  # newest rows that the trial model is fitted on
 
 def one_sided(task: Task, everything: Table, labelled: Table) -> str | None:
     """A log that cannot show both outcomes would teach nonsense."""
-    live = labelled.rows.filter(pl.col("source") != "imported")["label"]
+    live, reviewed = (labelled.rows.filter(source=source)["label"] for source in ("automatic", "reviewed"))
     blind = everything.rows["why"].is_in([labels.UNENDED.why, labels.UNNUMBERED.why]).sum()
     if not len(labelled):
         return f"None of the {len(everything):,} decisions has a label yet. {task.remedy}."
-    if "success" not in live and (len(live) + blind >= ENOUGH or len(live) == len(labelled)):
+    if len(reviewed) >= max(1, len(live)):  # People label this line, and the bot's reports hardly matter.
+        return None
+    if "success" not in live and (len(live) + blind >= ENOUGH or len(live) + len(reviewed) == len(labelled)):
         return f"The live log shows no success, which usually means that it cannot. {task.remedy}."
     if "failure" not in live and len(live) >= 10 * ENOUGH:
         return f"The live log shows no failure in {len(live):,} labels. {task.remedy}."

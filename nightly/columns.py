@@ -1,16 +1,34 @@
 """Columns of logged features, whose types may be mixed, read as scoring reads one value."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 import polars as pl
 
+from recovery import limits
+from recovery.features import level
 from recovery.terms import Array
+
+
+def of_records(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """For JSON that polars cannot read, because one name has values of several types."""
+    columns = []
+    for name in dict.fromkeys(name for record in records for name in record):
+        values = [record.get(name) for record in records]
+        types = {*map(type, values)} - {type(None)}
+        if len(types) > 1:
+            convert = float if types <= {bool, int, float} else level
+            values = [None if value is None else convert(value) for value in values]
+        columns.append(pl.Series(name, values, strict=False))
+    return pl.DataFrame(columns)
 
 
 def numbers(column: pl.Series) -> Array:
     """NaN where a value is missing or is no number."""
     if column.dtype == pl.String:
         values = column.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False).to_numpy()
-        return np.where(np.abs(values) < 1e100, values, np.nan)
+        return np.where(np.abs(values) < limits.MAGNITUDE, values, np.nan)
     return column.cast(pl.Float64).to_numpy()
 
 

@@ -11,7 +11,7 @@ from nightly.findings import Interval
 from nightly.learning import logistic, predict
 from nightly.learning.examples import SOURCES
 from nightly.log import Log, Table
-from nightly.policies import Trial
+from nightly.policies import MIN_EFFECTIVE_ROWS, Trial
 from nightly.tasks import RecoveryTask
 from recovery.engine import Engine
 from recovery.errors import InvalidInput
@@ -56,7 +56,12 @@ def evaluate_table(setup: Setup, table: Table) -> Evaluation:
     fitted = np.nan_to_num(chances, nan=float(y.mean()))
     logged = estimators.weighted(y, np.ones(len(y))).interval(calls)
     evaluation = Evaluation(len(y), len(labelled) - len(y), logged, {}, {})
+    plays = dict(trial.table.rows["action"].value_counts().iter_rows())
+    rare = {f"always:{name}": count for name in setup.strategies if (count := plays.get(name, 0)) < MIN_EFFECTIVE_ROWS}
     for name, policy in _policies(trial, chances):
+        if name in rare:
+            evaluation.refused[name] = f"no support: that strategy was played only {rare[name]} times"
+            continue
         if why := trial.lack_of_support(policy):
             evaluation.refused[name] = why
             continue

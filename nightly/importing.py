@@ -20,15 +20,15 @@ from nightly.files.cells import Cells
 from nightly.old_log import OldLog, read_old_log
 from recovery import events, records
 from recovery.engine import Engine
-from recovery.events import GROUNDING, RECOVERY, Decided, Features, Imported
+from recovery.events import RECOVERY, Decided, Features, Imported
 from recovery.history import History, built_in_kinds, clock_features
 from recovery.messages import Correction, Verdict
 from recovery.setup import Setup
 from recovery.store import Entry, Store
 from recovery.store.contract import PAGE, WRITE_PAGE
 
-WITHOUT_TURNS = ("nonu_count", "last_strategy", "repeats")
-"""The built-ins that the order of a call's rows determines by itself."""
+WITHOUT_TURNS = ("nonu_count", "last_strategy", "repeats", "hour", "weekday")
+"""The built-ins that need no turn numbers."""
 
 Progress = Callable[[int, int], None]
 
@@ -72,14 +72,14 @@ def import_log(
 
 
 def import_labels(engine: Engine, path: Path, reading: Reading | None = None) -> int:
-    sheet = read_sheet(path, ["decision_id", "label"], ["state"], reading or Reading())
+    sheet = read_sheet(path, ["decision_id", "label"], ["true_state"], reading or Reading())
     cells, verdicts = Cells(sheet), get_args(Verdict)
     ids, labels = cells.names("decision_id"), cells.choices("label", verdicts, f"Use one of: {', '.join(verdicts)}")
     found = {
         id_ for at in range(0, len(ids), WRITE_PAGE) for id_ in engine.store.find(ids[at : at + WRITE_PAGE].to_list())
     }
     sheet.refuse("decision_id", ~ids.is_in([*found]), "There is no such decision; take the ids from `recovery export`")
-    states = cells.texts("state") if "state" in sheet.frame and engine.setup.config.grounding else [None] * len(ids)
+    states = cells.texts("true_state") if "true_state" in sheet.frame else [None] * len(ids)
     records.correct(engine.store, engine.setup, [*map(Correction, ids, labels, states)], engine.clock())
     return len(ids)
 
@@ -108,11 +108,14 @@ def _as_json(features: pl.DataFrame) -> pl.Series:
 
 
 def _digests(point: str, rows: pl.DataFrame, given: pl.Series) -> list[str]:
-    """Of each row's content and its occurrence number, since identical rows are separate decisions."""
+    """Of each row's content and its occurrence number, since identical rows are separate decisions.
+
+    It must not change with the config, so 1, true and "1" are alike, and no time zone is applied.
+    """
     content = pl.concat_str(
         pl.lit(point),
-        pl.struct("strategy", "success", "call_id", "timestamp", "propensity", "allowed").struct.json_encode(),
-        pl.lit(given).str.replace_many([":true", ":false"], [":1.0", ":0.0"]),
+        pl.struct("strategy", "success", "call_id", "written_time", "propensity", "allowed").struct.json_encode(),
+        pl.lit(given + ",").str.replace_many([":true,", ":false,", ".0,", '"'], [":1,", ":0,", ",", ""]),
     )
     seen: Counter[str] = Counter()
     digests = []
@@ -170,25 +173,21 @@ def _entries(
 
 def _built_ins(setup: Setup, point: str, old: OldLog) -> Iterator[Features]:
     """For each row, those that the file's columns determine and that it does not give itself."""
-    has_turns = (
-        "turn" in old.features and old.features["turn"].dtype == pl.Float64 and not old.features["turn"].null_count()
-    )
-    rows = old.rows.with_columns(
-        turn=old.features["turn"].cast(pl.Int64) if has_turns else pl.int_range(1, pl.len() + 1).over("call_id")
-    )
-    names = [*(History().features(1, setup.strategies) if has_turns else WITHOUT_TURNS)]
-    names = [n for n in names if n not in old.features and point != GROUNDING and not rows["call_id"].null_count()]
+    has_calls = point == RECOVERY and not old.rows["call_id"].null_count()
+    turns = old.features.get_column("turn", default=None)
+    if has_turns := turns is not None and turns.dtype == pl.Float64 and not turns.null_count():
+        rows = old.rows.with_columns(turn=pl.lit(turns).cast(pl.Int64))
+    else:
+        rows = old.rows.with_columns(turn=pl.int_range(1, pl.len() + 1).over("call_id"))
+    names = built_in_kinds(setup.strategies)
+    unwanted = [name for name in names if name in old.features or not (has_turns or name in WITHOUT_TURNS)]
     histories: defaultdict[str, History] = defaultdict(History)
-    for call_id, turn, strategy in rows.select("call_id", "turn", "strategy").iter_rows() if names else ():
-        history = histories[call_id]
-        history.play(history.decide(turn, understood=False), strategy)
-    unwanted = [
-        name
-        for name in built_in_kinds(setup.strategies)
-        if name in old.features or name not in (*names, "hour", "weekday")
-    ]
+    if has_calls:
+        for call_id, turn, strategy in rows.select("call_id", "turn", "strategy").iter_rows():
+            history = histories[call_id]
+            history.play(history.decide(turn, understood=False), strategy)
     for call_id, turn, time in rows.select("call_id", "turn", "timestamp").iter_rows():
-        known = histories[call_id].features(turn, setup.strategies) if names else {}
+        known = histories[call_id].features(turn, setup.strategies) if has_calls else {}
         if time:
             known |= clock_features(time, setup.zone)
         for name in unwanted:

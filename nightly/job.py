@@ -7,7 +7,7 @@ from nightly import explain, planning, utilities
 from nightly.log import Log
 from nightly.runs import Run, last_run, record
 from nightly.tasks import GroundingTask, RecoveryTask, Task
-from nightly.training import train
+from nightly.training import Training
 from recovery.engine import Engine
 from recovery.events import GROUNDING, RECOVERY
 from recovery.model import GroundingModel, Version
@@ -16,7 +16,7 @@ LOCK = "nightly"
 
 
 def retrain(engine: Engine, force: bool = False) -> Run:
-    """Learns from the whole log. The engine uses a published version from its next decision.
+    """Learns from the whole log; `night` also does the upkeep. The engine uses the result from its next decision.
 
     A kind of decision that fails its check keeps the model that it had. `force` skips the checks.
     """
@@ -41,12 +41,12 @@ def learn(engine: Engine, log: Log, force: bool = False) -> Run:
     for task in tasks:
         if not len(table := log[task.point].filter(pl.col("label") != "none")):
             continue
-        trained = train(task, table, serving, earlier.suspects.get(task.point) if earlier else None, force)
-        run.checks.append(trained.check)
+        trained = Training(task, earlier.suspects.get(task.point) if earlier else None)
+        run.checks.append(trained.run(table, serving, force))
         if trained.suspect:
             run.suspects[task.point] = trained.suspect
         if trained.model:
-            version.learned_to[task.point], version.set_aside[task.point] = trained.learned_to, [*trained.set_aside]
+            version.learned_to[task.point], version.set_aside[task.point] = trained.learned_to, trained.set_aside
             if task.point == GROUNDING and (grounding := setup.config.grounding):
                 learned = utilities.learn(grounding, table, trained.model) if grounding.learn_utilities else None
                 version.grounding = GroundingModel(trained.model, learned)

@@ -50,6 +50,7 @@ UNCONFIRMED = Label("unknown", "the turn was never confirmed")
 NO_OUTCOME = Label("unknown", "the call's outcome was not reported")
 REPLACED = Label("not_played", "a later decision was made for the same turn")
 IMPROVISED = Label("not_played", "the bot played its own fallback")
+SPOILT = Label("not_played", "a step of its episode was not played")
 NO_TURN = Label("none", "no strategy was played, or it ended the call")
 IMPORTED = {
     True: Label("success", "imported", 1.0, "imported"),
@@ -216,11 +217,14 @@ def _doubt(call: Call) -> Label | None:
     """Why a call with no understood turn on record cannot be trusted to show its successes, if it cannot."""
     end, last = call.end, max(turn or 0 for turn in call.missed)
     if end and end.turns is not None:
-        return UNNUMBERED if end.turns > last and any(u.counted for u in call.missed.values()) else None
-    gaps = last > len(call.missed)
-    if end:
-        return UNENDED if gaps and not end.hung_up else None
-    return UNENDED if gaps or not call.reports else None
+        numbered = not any(utterance.counted for utterance in call.missed.values())
+        return None if numbered or end.turns <= last else UNNUMBERED
+    skips_turns = last > len(call.missed)
+    if call.reports and not skips_turns:  # The bot reports every turn, and they all failed.
+        return None
+    if end and not end.success and (end.hung_up or not skips_turns):  # It ended at its last non-understanding.
+        return None
+    return UNENDED
 
 
 def _reviewed(correction: Corrected, y: float | None) -> Label:
@@ -233,25 +237,29 @@ def _state(index: int, why: str, source: Source = "automatic") -> Label:
 
 def _steps(call: Call) -> Iterator[tuple[Decided, Label]]:
     """A planned decision earns what is reported before the next one. An episode that never closes has no labels."""
-    episode: list[Decided] = []
-    rewards: list[float] = []
     closing = call.success if call.reward is None else call.reward
     last = [] if closing is None else [Rewarded(id="", time=0, reward=float(closing), ends_episode=True)]
+    episode: list[Decided | Rewarded] = []
     for event in [*sorted(call.planned, key=attrgetter("time")), *last]:
+        episode.append(event)
+        if isinstance(event, Rewarded) and event.ends_episode:
+            yield from _episode(episode, call, closed=True)
+            episode = []
+    paid = any(isinstance(event, Rewarded) and event.reward for event in episode)
+    yield from _episode(episode, call, closed=paid and call.end is not None)
+
+
+def _episode(events: list[Decided | Rewarded], call: Call, closed: bool) -> Iterator[tuple[Decided, Label]]:
+    steps: list[Decided] = []
+    rewards, instead = [0.0], None if closed else NO_OUTCOME
+    for event in events:
         if isinstance(event, Decided):
-            episode.append(event)
+            steps.append(event)
             rewards.append(0.0)
-        elif episode:
+            correction = call.corrections.get(event.id)
+            instead = SPOILT if correction and correction.label in ("not_played", "not_user") else instead
+        else:
             rewards[-1] += event.reward
-            if event.ends_episode:
-                yield from _closed(episode, rewards)
-                episode, rewards = [], []
-    if call.end and any(rewards):
-        yield from _closed(episode, rewards)
-    else:
-        yield from ((decided, NO_OUTCOME) for decided in episode)
-
-
-def _closed(episode: list[Decided], rewards: list[float]) -> Iterator[tuple[Decided, Label]]:
-    for decided, reward in zip(episode, rewards, strict=True):
-        yield decided, Label("none", "a step of an episode", reward, "automatic", decided is episode[-1])
+            instead = SPOILT if event.played_fallback else instead
+    for step, reward in zip(steps, rewards[1:], strict=True):
+        yield step, instead or Label("none", "a step of an episode", reward, "automatic", step is steps[-1])

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from nightly.columns import of_records
 from nightly.labels import Call, Label, Labeller
 from nightly.learning.examples import SOURCES, Examples
 from recovery.errors import StoreRefused
@@ -48,6 +49,7 @@ _OF_CALL: dict[str, Any] = {
     "call_reward": pl.Float64,
     "abandoned": pl.Boolean,
 }
+_FILLER = "\n"  # A column that no feature can be called, which keeps the rows of a page that has no features.
 _NOTHING = msgspec.Raw(b"")
 
 
@@ -162,7 +164,7 @@ class _Reader:
                 event.id = event.call_id = event.digest = ""
         for point, page in features.items():
             pages = self._pages[point]
-            pages.append(self._parser.submit(pl.read_ndjson, b"\n".join(page), infer_schema_length=None))
+            pages.append(self._parser.submit(_parsed, b"\n".join(page), len(page)))
             wait(pages[-4:-3])  # Unparsed pages must not pile up.
 
     def tables(self, labeller: Labeller) -> dict[str, Table]:
@@ -187,11 +189,17 @@ class _Reader:
         }
 
 
+def _parsed(lines: bytes, count: int) -> pl.DataFrame:
+    try:
+        frame = pl.read_ndjson(lines, infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        frame = of_records(msgspec.json.Decoder().decode_lines(lines))
+    return pl.DataFrame([*frame.get_columns(), pl.repeat(False, count, eager=True).alias(_FILLER)])
+
+
 def _stack(pages: list[pl.DataFrame]) -> pl.DataFrame:
     """A feature that is text on some pages and a number on others becomes text."""
-    if not any(page.width for page in pages):
-        return pl.DataFrame()
-    return pl.concat(pages, how="diagonal_relaxed", rechunk=True)
+    return pl.DataFrame([c for c in pl.concat(pages, how="diagonal_relaxed", rechunk=True) if c.name != _FILLER])
 
 
 def _frame(rows: list[_Labelled]) -> pl.DataFrame:

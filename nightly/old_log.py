@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,10 @@ HINDSIGHT = ("call_success",)
 
 @dataclass(frozen=True)
 class OldLog:
-    """`rows` has `strategy`, `success`, `decision_id` and the OPTIONAL columns, null where the file has none."""
+    """`rows` has `strategy`, `success`, `decision_id` and the OPTIONAL columns, null where the file has none.
+
+    Its `written_time` is the timestamp read as if the config's zone were UTC.
+    """
 
     rows: pl.DataFrame
     features: pl.DataFrame
@@ -65,6 +68,10 @@ def read_old_log(
     rows = pl.DataFrame({"row": sheet.rows}).with_columns(
         **{name: pl.lit(None, dtype) if column is None else column for name, (column, dtype) in columns.items()}
     )
+    local = "timestamp" in has and str(zone) != "UTC"
+    rows = rows.with_columns(written_time=cells.times("timestamp", UTC) if local else "timestamp")
+    if exported and "reason" in has:  # Their propensity of 1 came from a rule, not from a draw.
+        rows = rows.with_columns(pl.when(~sheet.frame["reason"].is_in(["forced", "holdout"])).then("propensity"))
     taken = {*required, *OPTIONAL, *HINDSIGHT, *(OWN_COLUMNS if exported else ())}
     names = {name: name.removeprefix(CLASH) for name in has if name not in taken}
     features = pl.DataFrame([cells.feature(name, kinds.get(feature)).alias(feature) for name, feature in names.items()])

@@ -14,8 +14,6 @@ from recovery.config import STARTER
 from recovery.events import RECOVERY
 from recovery.history import built_in_kinds
 
-_KINDS = {"number": "number", "flag": "flag", "level": "category"}
-
 
 def config_for(path: Path, reading: Reading) -> str:
     """The starter's settings, with the log's strategies and those of its features that could become terms."""
@@ -24,7 +22,7 @@ def config_for(path: Path, reading: Reading) -> str:
     zeros = np.zeros(len(old.rows), int)
     inputs = [factor.input for factor in candidates.factors(Examples.plain(old.features, [""], zeros, zeros))]
     kinds = {
-        i.feature: _KINDS[i.kind] for i in inputs if i.kind in _KINDS and i.feature not in built_in_kinds(strategies)
+        i.feature: i.feature_kind for i in inputs if i.feature_kind and i.feature not in built_in_kinds(strategies)
     }
     return "\n".join(
         [

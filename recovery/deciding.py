@@ -25,7 +25,8 @@ def decide(
     features: Features = history.features(turn, setup.strategies)
     features |= clock_features(stamp["time"], setup.zone)
     features |= request.features
-    allowed, blocked, forced = point.menu.offer(features, request.exclude)
+    exclude = request.exclude + point.menu.instructions if request.spoken_only else request.exclude
+    allowed, blocked, forced = point.menu.offer(features, exclude)
     decided = Decided(
         point=name,
         turn=turn,

@@ -1,6 +1,5 @@
 """The records of the log. They are stored as JSON, so a change here is a change of the store's format."""
 
-import os
 from hashlib import blake2b
 from random import Random
 from time import time_ns
@@ -8,6 +7,7 @@ from time import time_ns
 import msgspec
 from msgspec import Struct
 
+from recovery.forks import now_and_after_fork
 from recovery.messages import Reason, Verdict
 
 Value = bool | int | float | str
@@ -76,6 +76,7 @@ class Ended(Record, kw_only=True, tag="end"):
 class Rewarded(Record, kw_only=True, tag="reward"):
     reward: float
     ends_episode: bool = False
+    played_fallback: bool = False
 
 
 class Corrected(Record, kw_only=True, tag="correction"):
@@ -109,7 +110,7 @@ decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
 _random = Random()  # os.urandom would give up the GIL.
-os.register_at_fork(after_in_child=_random.seed)
+now_and_after_fork(_random, Random.seed)
 
 
 def new_id() -> str:

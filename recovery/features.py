@@ -99,7 +99,8 @@ class Vocabulary:
 
 
 def check_name(name: str) -> None:
-    if not (0 < len(name) <= limits.NAME_LENGTH and name.isprintable()):
+    """Tables would take a name between ^ and $ for a pattern."""
+    if not (0 < len(name) <= limits.NAME_LENGTH and name.isprintable()) or name[0] + name[-1] == "^$":
         raise InvalidInput(
-            f"The feature name {name[:40]!r} cannot be used. Give it 1 to {limits.NAME_LENGTH} printable characters."
+            f"The feature name {name[:40]!r} cannot be used. Give it 1 to {limits.NAME_LENGTH} plain characters."
         )

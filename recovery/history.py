@@ -29,8 +29,8 @@ def clock_features(time: float, zone: tzinfo) -> Features:
 class History(Struct, array_like=True):
     events: int = 0
     last_turn: int = 0
-    awaiting: bool | None = None
-    """The `understood` of the last turn, while it is reported but nothing is decided about it."""
+    awaiting: bool = False
+    """The last turn was not understood, and no strategy has been chosen for it yet."""
     missed: dict[int, str | None] = {}
     """Each non-understanding's turn number, with the strategy played."""
     from_zero: bool = False
@@ -39,18 +39,18 @@ class History(Struct, array_like=True):
         """Takes in a reported turn, and gives its number."""
         turn = self._reach(self.last_turn + 1 if turn is None else turn)
         if turn == self.last_turn:
-            self.awaiting = None if self.missed.get(turn) else understood
+            self.awaiting = not understood and not self.missed.get(turn)
         if not understood:
             self.missed.setdefault(turn, None)
         return turn
 
     def decide(self, turn: int | None, understood: bool) -> int:
-        """Takes in a turn that needs a decision. Unnumbered, it is the turn just reported, if that fits."""
-        if turn is None and self.awaiting is understood:
+        """Takes in a turn that needs a decision. An unnumbered recovery is about the turn that awaits one."""
+        if turn is None and self.awaiting and not understood:
             turn = self.last_turn
         turn = self.report(turn, understood)
         if turn == self.last_turn:
-            self.awaiting = None
+            self.awaiting = False
         return turn
 
     def play(self, turn: int, strategy: str | None) -> None:

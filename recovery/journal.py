@@ -18,6 +18,7 @@ import msgspec
 from recovery import events, limits
 from recovery.errors import InvalidInput, StoreUnavailable
 from recovery.events import Event
+from recovery.forks import now_and_after_fork
 from recovery.history import History
 from recovery.store import Entry, Store
 
@@ -53,35 +54,24 @@ class Job(Generic[T]):
 class Journal:
     def __init__(self, store: Store, on_serving: Callable[[bytes | None], None], clock: Callable[[], float]) -> None:
         self._store, self._on_serving, self._clock = store, on_serving, clock
+        self._outage_since: float | None = None
+        self._remembered: OrderedDict[str, bytes] = OrderedDict()
+        now_and_after_fork(self, Journal._reset)
+
+    def _reset(self) -> None:
         self._queue: SimpleQueue[Job[Any] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._guard = threading.Lock()  # Over the thread's life, drafting, and what is remembered.
         self._alone = threading.Lock()
         self._busy_since: float | None = None
-        self._outage_since: float | None = None
-        self._remembered: OrderedDict[str, bytes] = OrderedDict()
 
     def run(self, job: Job[T], patience: float) -> None:
         """Returns once the job is on disk, or has found an earlier event. Raises StoreUnavailable if not."""
-        if patience == inf:  # With no deadline to keep, there is no need for another thread.
-            job.deadline = inf
-            with self._alone:
-                while self._commit([job]):
-                    pass
-            if job.error:
-                raise job.error
-            return
-        now = monotonic()
-        job.deadline = now + patience
-        error: Exception | None = StoreUnavailable(_SILENT)
-        if now - (self._busy_since or now) < patience:
-            self._queue.put(job)
-            if self._thread is None:
-                self._start()
-            if job.done.acquire(timeout=patience):
-                error = job.error
+        start = monotonic()
+        job.deadline = start + patience
+        error = self._commit_alone(job) if patience == inf else self._hand_over(job, start, patience)
         if isinstance(error, StoreUnavailable) and job.draft and self._outage_since is None:
-            self._outage_since = self._clock() - (monotonic() - now)
+            self._outage_since = self._clock() - (monotonic() - start)
             _logger.warning("the store is unavailable: %s", error)
         if error:
             raise error
@@ -110,6 +100,23 @@ class Journal:
         if thread := self._thread:
             self._queue.put(None)
             thread.join(IDLE_SECONDS)
+
+    def _commit_alone(self, job: Job[T]) -> Exception | None:
+        """With no deadline to keep, as in a simulation, there is no need for another thread."""
+        with self._alone:
+            while self._commit([job]):
+                pass
+        return job.error
+
+    def _hand_over(self, job: Job[T], now: float, patience: float) -> Exception | None:
+        """Gives up at once if the thread has already been stuck for longer than the job could wait."""
+        if now - (self._busy_since or now) < patience:
+            self._queue.put(job)
+            if self._thread is None:
+                self._start()
+            if job.done.acquire(timeout=patience):
+                return job.error
+        return StoreUnavailable(_SILENT)
 
     def _start(self) -> None:
         with self._guard:

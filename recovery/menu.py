@@ -26,6 +26,7 @@ class Menu:
         self.actions = actions
         whens = {n: compile_rule(f"{place}.{n}.when", a.when) for n, a in actions.items() if a.when is not None}
         forces = {n: compile_rule(f"{place}.{n}.force", a.force) for n, a in actions.items() if a.force is not None}
+        self.instructions = [name for name, action in actions.items() if action.instruction]
         self.rules = [*whens.values(), *forces.values()]
         self._whens = [(name, rule.objection) for name, rule in whens.items()]
         self._special = [(n, forces.get(n), a.ends_call) for n, a in actions.items() if n in forces or a.ends_call]

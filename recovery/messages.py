@@ -49,6 +49,7 @@ class ChoiceRequest(Request, kw_only=True):
     exclude: Annotated[list[Name], Meta(max_length=limits.BATCH)] = []
     slots: Scalars = {}
     language: Name | None = None
+    spoken_only: Annotated[bool, Meta(description="Exclude the strategies that are instructions.")] = False
     text: Annotated[Text, Meta(description="The user's words. Stored only if `keep_text` is on.")] | None = None
     played: Annotated[Name, Meta(description="Shadow mode: what the bot chose by itself.")] | None = None
 
@@ -79,6 +80,7 @@ class RewardReport(Request, kw_only=True):
 
     reward: Points = 0.0
     ends_episode: bool = False
+    played_fallback: Annotated[bool, Meta(description="A step was improvised: leave this episode out.")] = False
 
 
 Report = TurnReport | EndReport | RewardReport

@@ -21,7 +21,9 @@ def entry(event: Event) -> Entry:
 
 def of_report(report: Report, stamp: dict[str, Any], history: History, keep_text: bool) -> Event:
     if isinstance(report, RewardReport):
-        return Rewarded(reward=report.reward, ends_episode=report.ends_episode, **stamp)
+        return Rewarded(
+            reward=report.reward, ends_episode=report.ends_episode, played_fallback=report.played_fallback, **stamp
+        )
     if isinstance(report, EndReport):
         return Ended(turns=report.turns, hung_up=report.hung_up, success=report.success, reward=report.reward, **stamp)
     return Turn(

@@ -25,7 +25,7 @@ class Setup:
     def __init__(self, config: Config, path: Path) -> None:
         self.config, self.path = config, path.absolute()
         self.strategies = [name for name, action in config.strategies.items() if not action.ends_call]
-        self.kinds = built_in_kinds(config.strategies) | config.features
+        self.kinds = built_in_kinds(self.strategies) | config.features
         self.categories = [name for name, kind in config.features.items() if kind == "category"]
         self.zone, self.nightly_at = _zone(config.nightly.timezone), _time_of_day(config.nightly.at)
         _require("baseline", config.baseline, config.strategies)

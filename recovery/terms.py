@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from constraints import Kind
 from recovery import limits
 from recovery.events import Features, Value
 from recovery.features import level
@@ -24,6 +25,11 @@ class Input(Struct, frozen=True, omit_defaults=True):
     kind: Literal["number", "flag", "level", "missing"]
     if_missing: float
     level: str | None = None
+
+    @property
+    def feature_kind(self) -> Kind | None:
+        """None for an absence, which any feature may have."""
+        return "category" if self.kind == "level" else None if self.kind == "missing" else self.kind
 
 
 class Factor(Struct, frozen=True, omit_defaults=True):
@@ -80,7 +86,7 @@ class Basis:
 
     def expand(self, inputs: Array) -> Array:
         """(..., inputs) to (..., terms)."""
-        x = inputs.T[self._gather].T  # Keeps each term's values together in memory, if the inputs' are.
+        x: Array = inputs.T[self._gather].T  # Keeps each term's values together in memory, if the inputs' are.
         clipped = np.minimum(np.maximum(x, self._low), self._high)
         x = np.where(self._steps, x > self._above, clipped) if self._has_steps else clipped
         x -= self._centre

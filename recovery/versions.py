@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import msgspec
 
-from recovery.errors import Damaged, NotFound
+from recovery.errors import Damaged, InvalidInput, NotFound
 from recovery.events import encode, fingerprint
 from recovery.model import Summary, Version
 from recovery.store.contract import HOLD, LATEST, VERSION, Store
@@ -70,19 +70,17 @@ class Versions:
         self._store.put(_name(version.number), encode(_Sealed(fingerprint(body), msgspec.Raw(body))))
         self._store.put(LATEST, b"%d" % version.number)
 
-    def roll_back(self, to: int | None = None) -> int:
-        """Serves an earlier version, by default the one before the serving one, until `release`."""
-        if to is None:
+    def roll_back(self, to: int | None = None, release: bool = False) -> None:
+        """Serves an earlier version, by default the one before the serving one, until a call with `release`."""
+        if release and to:
+            raise InvalidInput("Give a version or `release`, not both.")
+        if not release and to is None:
             serving = self.serving()
             earlier = self.intact(serving.number - 1) if serving else None
             if not earlier:
                 raise NotFound("There is no earlier version to roll back to. See `recovery models`.")
             to = earlier.number
-        self._store.put(HOLD, b"%d" % self.load(to).number)
-        return to
-
-    def release(self) -> None:
-        self._store.put(HOLD, None)
+        self._store.put(HOLD, b"%d" % self.load(to).number if to else None)
 
     def _pointer(self, name: str) -> int | None:
         return int(self._store.get(name) or 0) or None

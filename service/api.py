@@ -29,7 +29,7 @@ from service.keys import Role
 from service.web import EVERYONE, Service
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     service: Service
     role: Role
     body: Any
@@ -74,57 +74,48 @@ class Rollback(Struct, forbid_unknown_fields=True):
     release: bool = False
 
 
-def _choose(call: Call, name: str) -> object:
+def _choose(asked: Invocation, name: str) -> object:
     if name in (RECOVERY, GROUNDING):
         raise NotFound(f"`{name}` is no planned point. Use /v1/decisions or /v1/groundings.")
-    return call.service.ask(name, call.body)
+    return asked.service.ask(name, asked.body)
 
 
-def _report(call: Call) -> Done:
-    call.service.engine.report(call.body)
+def _report(asked: Invocation) -> Done:
+    asked.service.engine.report(asked.body)
     return Done()
 
 
-def _label(call: Call) -> Done:
-    if call.role == "bot" and any(correction.label != "not_played" for correction in call.body):
+def _label(asked: Invocation) -> Done:
+    if asked.role == "bot" and any(correction.label != "not_played" for correction in asked.body):
         raise Forbidden("The bot's key may send only the label `not_played`. Use RECOVERY_ANALYST_KEY.")
-    call.service.engine.label(call.body)
+    asked.service.engine.label(asked.body)
     return Done()
 
 
-def _logged(call: Call, decision_id: str) -> Logged:
-    engine = call.service.engine
+def _logged(asked: Invocation, decision_id: str) -> Logged:
+    engine = asked.service.engine
     d, story = Lookup(engine.store, engine.setup.config).decision(decision_id)
-    label, time = story.labels[d.id], datetime.fromtimestamp(d.time, UTC)
+    label = story.labels[d.id]
     return Logged(
-        d.id,
-        d.call_id,
-        time,
-        d.point,
-        d.turn,
-        d.action,
-        d.action,
-        [*d.allowed],
-        d.blocked,
-        d.propensity,
-        d.reason,
-        d.features,
-        d.model_version,
-        label.label,
-        label.source,
-        label.why,
+        decision_id=d.id,
+        timestamp=datetime.fromtimestamp(d.time, UTC),
+        strategy=d.action,
+        label=label.label,
+        label_source=label.source,
+        label_reason=label.why,
+        **{name: getattr(d, name) for name in Logged.__struct_fields__ if name in d.__struct_fields__},
     )
 
 
-def _roll_back(call: Call) -> Listing:
-    engine = call.service.engine
-    engine.versions.release() if call.body.release else engine.versions.roll_back(call.body.version)
+def _roll_back(asked: Invocation) -> Listing:
+    engine = asked.service.engine
+    engine.versions.roll_back(asked.body.version, asked.body.release)
     engine.refresh()
     return engine.versions.listing()
 
 
-def _erase(call: Call, call_id: str) -> Done:
-    call.service.engine.erase(call_id)
+def _erase(asked: Invocation, call_id: str) -> Done:
+    asked.service.engine.erase(call_id)
     return Done()
 
 
@@ -134,9 +125,9 @@ _ADMIN: tuple[Role, ...] = ("admin",)
 
 # fmt: off
 OPERATIONS = [
-    Operation("POST", "/v1/decisions", _BOT, ChoiceRequest, Decision, lambda c: c.service.ask(RECOVERY, c.body),
+    Operation("POST", "/v1/decisions", _BOT, ChoiceRequest, Decision, lambda a: a.service.ask(RECOVERY, a.body),
               "Choose what to say about a non-understanding"),
-    Operation("POST", "/v1/groundings", _BOT, ChoiceRequest, Grounding, lambda c: c.service.ask(GROUNDING, c.body),
+    Operation("POST", "/v1/groundings", _BOT, ChoiceRequest, Grounding, lambda a: a.service.ask(GROUNDING, a.body),
               "Choose whether to accept, confirm or reject an understood turn"),
     Operation("POST", "/v1/points/<name>/decisions", _BOT, ChoiceRequest, Choice, _choose,
               "Choose an action at a planned point"),
@@ -146,7 +137,7 @@ OPERATIONS = [
     Operation("POST", "/v1/labels", EVERYONE, Corrections, Done, _label, "Correct labels"),
     Operation("GET", "/v1/decisions/<decision_id>", _ANALYST, None, Logged, _logged,
               "Read a logged decision, with its label"),
-    Operation("GET", "/v1/models", _ANALYST, None, Listing, lambda c: c.service.engine.versions.listing(),
+    Operation("GET", "/v1/models", _ANALYST, None, Listing, lambda a: a.service.engine.versions.listing(),
               "List the newest model versions"),
     Operation("POST", "/v1/rollback", _ADMIN, Rollback, Listing, _roll_back,
               "Serve an earlier version until released"),

@@ -13,7 +13,7 @@ from recovery import limits
 from recovery.engine import Engine
 from recovery.errors import RecoveryError
 from service import dashboard, openapi, web
-from service.api import OPERATIONS, Call, Done, Operation
+from service.api import OPERATIONS, Done, Invocation, Operation
 from service.keys import Keys
 from service.lean import LeanFlask
 from service.metrics import Metrics
@@ -80,8 +80,8 @@ def _view(service: Service, operation: Operation) -> Callable[..., Response]:
     def view(**parameters: str) -> Response:
         environ = request.environ
         role = service.admit(environ, operation.roles)
-        call = Call(service, role, web.decoded(environ, decoder) if decoder else None)
-        return web.json(operation.handle(call, **parameters))
+        asked = Invocation(service, role, web.decoded(environ, decoder) if decoder else None)
+        return web.json(operation.handle(asked, **parameters))
 
     return view
 

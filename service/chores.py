@@ -19,8 +19,8 @@ def main(chore: str, config: str, folder: str) -> int:
     with suppress(AttributeError, OSError):  # Linux only: run just when no request wants the core.
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     logging.config.dictConfig(logs.CONFIG)
-    from nightly.night import night
     from nightly.survey import survey
+    from nightly.upkeep import night
     from recovery.engine import Engine
 
     try:

@@ -5,12 +5,13 @@ import json
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import fastexcel
-import msgspec
 import polars as pl
 
+from nightly.columns import of_records
 from recovery.errors import InvalidInput
 
 HEADER_ROWS = 30  # within which the header must stand
@@ -46,15 +47,14 @@ def _json_lines(path: Path, _: Fit) -> tuple[list[str], pl.DataFrame, int]:
         frame = (pl.read_json if text.lstrip().startswith("[") else pl.read_ndjson)(
             text.encode(), infer_schema_length=None
         )
-    except pl.exceptions.PolarsError:  # It neither says where, nor takes the NaN that Python writes.
-        lines = (_strict_json(path, number, line) for number, line in enumerate(text.split("\n"), 1))
-        frame = pl.read_ndjson(b"\n".join(lines), infer_schema_length=None)
+    except pl.exceptions.PolarsError:  # It neither says where, nor takes mixed types or the NaN that Python writes.
+        frame = of_records([_record(path, number, line) for number, line in enumerate(text.split("\n"), 1)])
     return frame.columns, frame, 1
 
 
-def _strict_json(path: Path, number: int, line: str) -> bytes:
+def _record(path: Path, number: int, line: str) -> dict[str, Any]:
     try:
-        return msgspec.json.encode({**json.loads(line.strip() or "{}")})
+        return {**json.loads(line.strip() or "{}", parse_constant=lambda name: None if name == "NaN" else float(name))}
     except (ValueError, TypeError, RecursionError) as error:
         cause = getattr(error, "msg", "it is no JSON object")
         raise InvalidInput(f"{path}, row {number}: {cause}. Put one JSON object on each line.") from None

@@ -12,16 +12,17 @@ from nightly.learning.priors import Family
 from nightly.learning.search import Search
 from recovery import terms
 from recovery.model import Effect, Regression, Regressions
+from recovery.scorer import Z95
 from recovery.terms import Array
 
-OPTIMISM = 1.25
-SLOPE_DOUBT = 0.1
+OPTIMISM = 1.25  # standard deviations from the estimate to the bound
+SLOPE_DOUBT = 0.1  # how much doubt about slopes counts in the bound, beside that about the level
 SEARCH_ROWS = 60_000  # on which terms are chosen; the coefficients are fitted on all rows
 FIRST_STEPS, SECOND_STEPS = 2, 3
 ROWS_PER_EXTRA_STEP = 1500  # of one strategy: with plenty of data, one feature can bear many steps
 MAX_EXTRA_STEPS = 4
-ROWS_PER_PAIR = 200
-PAIR_CELLS = 12e6
+FEWEST_PAIRS, ROWS_PER_PAIRED_TERM = 15, 200  # Pairs on offer grow with the square of a strategy's rows,
+PAIR_CELLS = 12e6  # up to this many rows × pairs.
 
 
 def fit(examples: Examples) -> Regressions:
@@ -39,7 +40,8 @@ def fit(examples: Examples) -> Regressions:
     search = Search(blocks(samples, offered), offered)
     extra = min(MAX_EXTRA_STEPS, len(examples) // len(arms) // ROWS_PER_EXTRA_STEP)
     search.run(FIRST_STEPS + extra)
-    pairs = int(min(15 + (len(examples) / len(arms) / ROWS_PER_PAIR) ** 2, PAIR_CELLS / sum(map(len, samples))))
+    pairs = FEWEST_PAIRS + (len(examples) / len(arms) / ROWS_PER_PAIRED_TERM) ** 2
+    pairs = int(min(pairs, PAIR_CELLS / sum(map(len, samples))))
     if more := [*pool.second(search.strongest(), pairs)]:
         search.offer(blocks(samples, more), more)
     search.run(SECOND_STEPS + extra)
@@ -78,7 +80,8 @@ def _model(search: Search, pool: Pool, labels: dict[str, Array]) -> Regressions:
     total, total_variance = posterior.theta, covariance.diagonal(0, 1, 2)
     unshared = np.isinf(entered[0])
     mean[1:, unshared], variance[1:, unshared] = total[:, unshared], total_variance[:, unshared]
-    entered[1:] = np.where(unshared & (total**2 > 4 * total_variance), np.minimum(entered[1:], 1e9), entered[1:])
+    last = entered[np.isfinite(entered)].max(initial=0) + 1
+    entered[1:][unshared & np.isinf(entered[1:]) & (total**2 > Z95**2 * total_variance)] = last
 
     def effects(row: int) -> list[Effect]:
         order = [place for place in np.argsort(entered[row, live]).tolist() if np.isfinite(entered[row, live[place]])]

@@ -16,8 +16,20 @@ import msgspec
 
 from recovery.client.outbox import Outbox, Refused
 from recovery.events import new_id
+from recovery.forks import now_and_after_fork
 from recovery.history import History
-from recovery.messages import REPORT_PATHS, Answer, Choice, Decision, EndReport, Grounding, Report, TurnReport, checked
+from recovery.messages import (
+    REPORT_PATHS,
+    Answer,
+    Choice,
+    Decision,
+    EndReport,
+    Grounding,
+    Report,
+    RewardReport,
+    TurnReport,
+    checked,
+)
 
 A = TypeVar("A", bound=Answer)
 
@@ -54,22 +66,20 @@ class Connection:
         queue_size: int = 10_000,
         on_drop: Callable[[object], object] | None = None,
     ) -> None:
+        self._url = url or os.environ.get("RECOVERY_URL", "http://127.0.0.1:8000")
+        self._key = key or os.environ.get("RECOVERY_BOT_KEY", "")
+        self._deadline, self._fallback, self._queue_size, self._on_drop = deadline, fallback, queue_size, on_drop
+        self._calls: OrderedDict[str, History] = OrderedDict()
+        now_and_after_fork(self, Connection._start)
+        atexit.register(self._close, 5.0)
+
+    def _start(self) -> None:
         import httpx
 
-        self._http = httpx.Client(
-            base_url=url or os.environ.get("RECOVERY_URL", "http://127.0.0.1:8000"),
-            headers={
-                "Authorization": f"Bearer {key or os.environ.get('RECOVERY_BOT_KEY', '')}".strip(),
-                "Content-Type": "application/json",
-            },
-            timeout=max(deadline, 2.0),
-        )
-        self._deadline, self._fallback = deadline, fallback
-        self._pool = ThreadPoolExecutor(THREADS, "recovery-client")
-        self._outbox = Outbox(lambda report: self._post(REPORT_PATHS[type(report)], report), queue_size, on_drop)
-        self._calls: OrderedDict[str, History] = OrderedDict()
-        self._counting = threading.Lock()
-        atexit.register(self._close, 5.0)
+        headers = {"Authorization": f"Bearer {self._key}".strip(), "Content-Type": "application/json"}
+        self._http = httpx.Client(base_url=self._url, headers=headers, timeout=max(self._deadline, 2.0))
+        self._pool, self._counting = ThreadPoolExecutor(THREADS, "recovery-client"), threading.Lock()
+        self._outbox = Outbox(lambda r: self._post(REPORT_PATHS[type(r)], r), self._queue_size, self._on_drop)
 
     @property
     def dropped(self) -> int:
@@ -97,6 +107,7 @@ class Connection:
         """Call once the reply has come or the deadline has passed.
 
         A turn that the service did not log is reported afterwards, or its gap would read as a success.
+        A planned step that it did not log spoils its episode.
         """
         question.reply.cancel()
         try:
@@ -108,6 +119,8 @@ class Connection:
             understood = question.understood and not getattr(answer, "recovery", None)
             turn = {"turn": question.body.get("turn"), "played_fallback": answer.reason == "client_fallback"}
             self._report(TurnReport, question.body["call_id"], {"understood": understood, **turn}, count=False)
+        elif not answer.logged:
+            self._report(RewardReport, question.body["call_id"], {"played_fallback": True})
         return answer
 
     def _improvised(self, kind: type[A]) -> A:
@@ -125,9 +138,8 @@ class Connection:
             with self._counting:
                 if isinstance(report, TurnReport) and count:
                     report.turn = self._history(call_id).report(report.turn, report.understood)
-                elif isinstance(report, EndReport) and call_id in self._calls:
-                    history = self._calls.pop(call_id)
-                    report.turns = history.last_turn if report.turns is None else report.turns
+                elif isinstance(report, EndReport):
+                    self._calls.pop(call_id, None)
         except Exception as error:
             return self._outbox.drop(fields, str(error))
         self._outbox.put(report)

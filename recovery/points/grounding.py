@@ -55,7 +55,7 @@ class GroundingPoint(Point[Belief, Grounding]):
     def settle(self, decided: Decided, view: Belief, history: History) -> None:
         decided.estimate = round(view.states[self._states[0]], 4) if self._scorer else None
         if self.rejects(decided.action) and decided.turn == history.last_turn:
-            history.awaiting = False
+            history.awaiting = True
 
     def answer(self, decided: Decided, view: Belief, common: dict[str, Any]) -> Grounding:
         values = {action: view.values[action] for action in decided.allowed if action in view.values}

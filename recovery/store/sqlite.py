@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from recovery.errors import StoreRefused, StoreUnavailable
+from recovery.forks import now_and_after_fork
 from recovery.store import contract
 from recovery.store.contract import FORMAT, HOLD, LATEST, PAGE, PATIENCE, WRITE_PAGE, Entry, Recall, Store
 
@@ -33,6 +34,7 @@ _COLUMNS = ", ".join(Entry._fields)
 _SERVING = f"(SELECT body FROM documents WHERE name IN ('{HOLD}', '{LATEST}') ORDER BY name = '{LATEST}' LIMIT 1)"
 _HISTORY = "(SELECT history FROM log WHERE call_id = ? ORDER BY step DESC LIMIT 1)"
 _BODY = "(SELECT body FROM log WHERE id = ?)"
+_inherited: list[sqlite3.Connection] = []
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
 
@@ -47,6 +49,12 @@ class SqliteStore(Store):
         self.path = path
         self._synchronous = "FULL" if durable else "OFF"
         self._idle: list[sqlite3.Connection] = []
+        now_and_after_fork(self, SqliteStore._disown)
+
+    def _disown(self) -> None:
+        """A parent's connections may be neither used nor closed."""
+        _inherited.extend(self._idle)
+        self._idle = []
 
     def prepare(self) -> None:
         self._run("SELECT 1")

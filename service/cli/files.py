@@ -1,5 +1,6 @@
 """Commands that read and write files."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -56,10 +57,14 @@ def init(
     keys.Keys.load(config)
     file = keys.path_beside(config)
     say(f"Wrote {config}" + (f", and the keys are in {file}." if file.exists() else "."))
+    given = {"--column": columns, "--ignore": ignore, "--decimal": decimal and [decimal], "--dates": dates and [dates]}
+    options = [word for option, values in given.items() for value in values or () for word in (option, value)]
+    here = [] if config == CONFIG else ["--config", str(config)]
+    steps = [["import", str(log), *options], ["nightly"]] if log else [["serve"]]
     say(
-        f"Next: `recovery import {log}`, then `recovery nightly`."
-        if log
-        else "Next: reword its prompts, then `recovery serve`."
+        "Next: word its prompts, then run "
+        + " and ".join(f"`recovery {shlex.join(step + here)}`" for step in steps)
+        + "."
     )
 
 

@@ -17,7 +17,7 @@ def nightly(
     as_json: Json = False,
 ) -> None:
     """Label the log, train, check, and publish a model version."""
-    from nightly.night import night
+    from nightly.upkeep import night
 
     with open_engine(config) as engine, progress("Training"):
         run = night(engine, force)
@@ -99,10 +99,8 @@ def rollback(
     config: Config = CONFIG,
 ) -> None:
     """Serve an earlier model version, and hold it until released."""
-    if release and version:
-        raise typer.BadParameter("Give a version or --release, not both.")
     with open_engine(config) as engine:
-        engine.versions.release() if release else engine.versions.roll_back(version)
+        engine.versions.roll_back(version, release)
         engine.refresh()
     say(
         f"Version {engine.policies.number} is serving"

@@ -22,8 +22,6 @@ LISTED = 50
 QUEUE_EVENTS, QUEUE_PAGE = 4000, 20  # the newest events of the log, and the decisions shown from them
 CONTRIBUTIONS = 10
 
-_KINDS: dict[str, Kind] = {"number": "number", "flag": "flag", "level": "category"}
-
 
 class Item(NamedTuple):
     decided: Decided
@@ -62,9 +60,9 @@ def why(engine: Engine, decision_id: str) -> Context:
 def what_if(engine: Engine, form: Mapping[str, str]) -> Context:
     policies = engine.policies
     model = policies.version.recovery if policies.version else None
-    inputs = [factor.input for term in (model.terms if model else ()) for factor in term if factor.input.kind in _KINDS]
+    inputs = [factor.input for term in (model.terms if model else ()) for factor in term]
     ruled = [name for rule in policies.recovery.menu.rules for name in rule.names]
-    kinds = {source.feature: _KINDS[source.kind] for source in inputs}
+    kinds = {source.feature: kind for source in inputs if (kind := source.feature_kind)}
     kinds |= {name: policies.setup.kinds[name] for name in (*ruled, *policies.setup.config.features)}
     features = resolve(
         {name: _typed(name, form[name], kinds[name]) for name in kinds if form.get(name, "").strip()}, {}

@@ -10,9 +10,7 @@ from werkzeug.exceptions import Forbidden
 from nightly.findings import Findings, stored_findings
 from nightly.runs import last_run
 from recovery.errors import RecoveryError
-from recovery.messages import checked
 from service import web
-from service.api import Rollback
 from service.dashboard import decisions, models, plans
 from service.dashboard.rendering import STATIC, plotly_folder, templates
 from service.dashboard.sessions import ROLES, Sessions
@@ -151,10 +149,7 @@ def blueprint(service: Service) -> Blueprint:
     def roll_back() -> AnyResponse:
         if g.role != "admin":
             raise Forbidden("Only the admin may roll back. Log in with RECOVERY_ADMIN_KEY.")
-        wanted = checked(
-            {"version": request.form.get("version", type=int), "release": "release" in request.form}, Rollback
-        )
-        engine.versions.release() if wanted.release else engine.versions.roll_back(wanted.version)
+        engine.versions.roll_back(request.form.get("version", type=int), "release" in request.form)
         return redirect(request.path, 303)
 
     return pages

@@ -69,7 +69,9 @@ class ActionRecover(Action):  # type: ignore[misc]
             slots={"question": session.question, **tracker.slots},
             language=tracker.slots.get("language"),
         )
-        decision = await client().decide(session.call_id, turn=len(session.turns), **heard.as_decision())
+        decision = await client().decide(
+            session.call_id, turn=len(session.turns), spoken_only=True, **heard.as_decision()
+        )
         dispatcher.utter_message(text=decision.prompt)
         rewind = [UserUtteranceReverted()] if (message.get("intent") or {}).get("name") == FALLBACK_INTENT else []
         # After the rewind, or the slot would be undone with the turn.

@@ -17,9 +17,7 @@ class Conversation:
         self._service, self._call_id, self._retry_id = service, short_id(call_id), retry_id
 
     def recover(self, heard: Heard) -> Decision:
-        """Leaves out the strategies that are instructions, since these platforms speak a prompt as it is."""
-        unspeakable = [name for name, s in self._service.engine.setup.config.strategies.items() if s.instruction]
-        request = checked(self._ids("decision") | heard.as_decision() | {"exclude": unspeakable}, ChoiceRequest)
+        request = checked(self._ids("decision") | heard.as_decision() | {"spoken_only": True}, ChoiceRequest)
         return cast(Decision, self._service.ask(RECOVERY, request))
 
     def understood(self, heard: Heard, denies_previous: bool = False) -> None:

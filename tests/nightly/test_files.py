@@ -214,3 +214,9 @@ def test_a_score_can_be_recomputed_by_hand_from_the_export(engine):
     )
     step = coefficients(engine).filter(pl.col("term") == "words > 4", pl.col("strategy").is_null())
     assert step["lower"].item() > 2
+
+
+def test_a_changed_config_does_not_make_an_old_file_new(open_engine, take, tmp_path):
+    take(CLEAN)
+    edits = '[nightly]\ntimezone = "Asia/Tokyo"\n[features]\nscore = "category"\nturn = "category"'
+    assert import_log(open_engine(AB + edits), tmp_path / "log.csv").added == 0

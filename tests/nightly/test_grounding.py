@@ -77,3 +77,11 @@ def test_deeplisteners_five_intentions(open_engine):
     assert sum(chosen[0].states.values()) == pytest.approx(1)
     with pytest.raises(InvalidInput, match="Did you mean `negation`"):
         engine.observe("c", True, previous_state="negaton")
+
+
+def test_grounding_never_takes_the_number_of_a_reported_turn(open_engine):
+    engine = open_engine(ON + "explore = 0")
+    engine.decide("c")
+    engine.observe("c", True)
+    engine.ground("c", {"confidence": 0.05})
+    assert labelled_log(engine).select("turn", "label").rows() == [(1, "success"), (3, "unknown")]

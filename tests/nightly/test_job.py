@@ -6,7 +6,7 @@ import pytest
 
 from nightly import labelled_log, retrain, schedule
 from nightly.importing import import_log
-from nightly.night import night
+from nightly.upkeep import night
 from recovery.errors import NotFound
 from recovery.simulation.line import Clock
 from tests.support import AB, b_is_better, play
@@ -119,9 +119,9 @@ def test_a_rollback_holds_until_released(trained):
     with pytest.raises(NotFound):
         trained.versions.roll_back()
     retrain(trained)
-    assert trained.versions.roll_back() == 1
+    trained.versions.roll_back()
     assert (retrain(trained).held_at, trained.decide("x").model_version) == (1, 1)
-    trained.versions.release()
+    trained.versions.roll_back(release=True)
     assert trained.decide("y").model_version == 3
 
 
@@ -171,3 +171,26 @@ def test_retention_erases_old_calls_only_where_it_is_set(open_engine):
     assert len(labelled_log(engine)) == 17
     night(open_engine(AB + "[privacy]\nretention_days = 30", clock=clock))
     assert labelled_log(engine)["call_id"].str.starts_with("c1-").to_list() == [True] * 7
+
+
+def test_a_feature_may_change_its_type_and_a_log_may_have_none(engine, tmp_path):
+    (tmp_path / "bare.csv").write_text("strategy,success\n" + "A,1\nB,0\n" * 5000)
+    import_log(engine, tmp_path / "bare.csv")
+    for at, (loud, code) in enumerate([(True, 7), (1, "x"), (0.0, False)]):
+        engine.decide(f"c{at}", {"loud": loud, "code": code})
+        engine.observe(f"c{at}", at > 0)
+    assert retrain(engine).checks[0].rows == 10_003
+    assert labelled_log(engine).tail(3).select("loud", "code").rows() == [(1, "7"), (1, "x"), (0, "false")]
+
+
+def test_a_first_import_at_another_level_is_no_broken_night(trained, tmp_path):
+    (tmp_path / "old.csv").write_text("strategy,success\n" + ("A,0\nB,0\n" * 9 + "B,1\n") * 50)
+    import_log(trained, tmp_path / "old.csv")
+    run = retrain(trained)
+    assert run.published and run.checks[0].rows == 1550
+
+
+def test_one_reviewed_success_does_not_vouch_for_a_blind_bot(engine):
+    play(engine, 120, lambda *_: 0.0)
+    engine.label([{"decision_id": labelled_log(engine)["decision_id"][0], "label": "success"}])
+    assert not retrain(engine).published

@@ -12,7 +12,7 @@ from tests.support import AB
 
 
 def run(engine, script, call="c"):
-    """D decides, U is understood, N is not, X denies, E ends, H hangs up, O is an outage. Digits are turns."""
+    """Decide, Understood, Not understood, X denies, End, Hang up, Succeed, Outage. Digits are turns."""
     ids = []
     for word in script.split():
         number = int(word[1:]) if word[1:] else None
@@ -20,8 +20,8 @@ def run(engine, script, call="c"):
             ids.append(engine.decide(call, turn=number).decision_id)
         elif word[0] in "UNX":
             engine.observe(call, word[0] != "N", turn=number, denies_previous=word[0] == "X", confidence=0.7)
-        elif word[0] in "EH":
-            engine.end(call, turns=number, hung_up=word[0] == "H")
+        elif word[0] in "EHS":
+            engine.end(call, turns=number, hung_up=word[0] == "H", success=word[0] == "S" or None)
         else:
             engine.store.append([records.entry(Outage(id="o", since=engine.clock(), time=engine.clock()))])
     return ids
@@ -45,6 +45,8 @@ def run(engine, script, call="c"):
         ("D3 E3", "unknown"),
         ("D2 D3 D6", "unknown unknown unknown"),
         ("D2 D3 E", "unknown unknown"),
+        ("D1 D2 S", "unknown unknown"),
+        ("N1 D1 N2 D2", "failure unknown"),
         ("D D E7", "unknown unknown"),
         ("D1 D1 U2", "not_played success"),
         ("E5 U4 D3", "success"),

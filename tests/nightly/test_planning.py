@@ -89,3 +89,12 @@ def test_eve_learns_to_wait_for_confidence(open_engine):
     retrain(engine)
     assert score(300, "t") > 20 > 5 > exploring
     assert engine.choose("listen", "x", {"confidence": 0.4, "seconds": 1.0}).values["commit"] < 0
+
+
+def test_an_episode_with_a_step_that_was_not_played_is_left_out(open_engine):
+    engine = open_engine(POINT)
+    for spoil in (None, "label", "report"):
+        steps = [engine.choose("p", "c") for _ in range(2)]
+        engine.label([{"decision_id": steps[0].decision_id, "label": "not_played"}] * (spoil == "label"))
+        engine.reward("c", 1, ends_episode=True, played_fallback=spoil == "report")
+    assert labelled_log(engine, "p")["step_reward"].to_list() == [0, 1, None, None, None, None]

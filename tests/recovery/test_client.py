@@ -1,12 +1,14 @@
 import asyncio
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 
 from nightly import labelled_log
 from recovery.client import AsyncClient, Client
-from tests.support import AB, KEYS, free_port, logged, wait_for
+from tests.support import AB, ENV, KEYS, free_port, logged, wait_for
 
 
 @pytest.fixture
@@ -77,3 +79,19 @@ def test_a_decision_that_came_too_late_is_not_credited(serve, open_engine):
         client.observe("c", True)
     engine = open_engine()
     assert wait_for(lambda: labelled_log(engine)["label"].to_list()) == ["not_played"]
+
+
+def test_a_client_and_an_engine_work_after_a_fork(serve, open_engine, tmp_path):
+    script = """
+import os
+from recovery import Engine
+from recovery.client import Client
+engine, client = Engine.open("recovery.toml", deadline=20), Client(deadline=20)
+assert engine.decide("parent").logged and client.decide("parent").logged
+if os.fork() == 0:
+    client.end("child")
+    os._exit(not (engine.decide("child").logged and client.decide("child", turn=5).logged and client.flush()))
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=ENV | {"RECOVERY_URL": serve().url}, check=True)
+    assert len(open_engine().store.call("child")) == 3

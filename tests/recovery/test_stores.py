@@ -100,7 +100,8 @@ def test_migration_there_and_back_keeps_everything(engine, start_redis, tmp_path
     stores = [open_store(url, tmp_path, Redis()) for url in (start_redis().url, "sqlite:///back.db")]
     migrate(engine.store, stores[0])
     play(engine, 5, b_is_better, seed=1)
-    assert migrate(engine.store, stores[0]) == migrate(*stores) == 1409
+    engine.erase("c0-7")
+    assert migrate(engine.store, stores[0]) == migrate(*stores) == 1408
     assert stores[1].page(0) == engine.store.page(0)
     assert {n: stores[1].get(n) for n in stores[1].names()} == {n: engine.store.get(n) for n in engine.store.names()}
     stores[1].append([Entry("other", "c", b"{}")])
@@ -197,12 +198,9 @@ def test_a_store_of_format_1_opens_whole(open_engine, tmp_path):
     shutil.copy(fixture / "store.db", tmp_path / "recovery.db")
     engine = open_engine((fixture / "config.toml").read_text())
     assert len({type(event) for event in logged(engine.store)}) == 8
-    assert dict(labelled_log(engine).group_by("label").len().rows()) == LABELS_1
+    assert dict(labelled_log(engine).group_by("label").len().rows()) == {"failure": 25, "not_user": 1, "success": 17}
     assert engine.versions.numbers() == [1, 2] and engine.versions.held() == 1
-    assert engine.score({"words": 7})["B"].estimate == pytest.approx(ESTIMATE_1)
+    assert engine.score({"words": 7})["B"].estimate == pytest.approx(0.44710205)
     assert engine.ground("new", {"confidence": 0.9}).model_version == 1
     assert engine.choose("ask", "new", {"step": 1}).values.keys() == {"x", "y"}
     assert engine.decide("c0-1").logged and retrain(engine).version == 3
-
-
-LABELS_1, ESTIMATE_1 = None, None
