@@ -83,6 +83,8 @@ class Plan(Struct):
     discrete: list[str]
     axes: list[Axis]
     cells: list[Cell]
+    noise: float
+    """The standard deviation of one step's outcome about its value."""
 
 
 class Check(Struct):

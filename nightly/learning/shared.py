@@ -17,6 +17,7 @@ from recovery.terms import Array
 
 OPTIMISM = 1.25  # standard deviations from the estimate to the bound
 SLOPE_DOUBT = 0.1  # how much doubt about slopes counts in the bound, beside that about the level
+WIDENING = 1.25  # of an effect's interval, for the doubt about the priors themselves; set in simulation
 SEARCH_ROWS = 60_000  # on which terms are chosen; the coefficients are fitted on all rows
 FIRST_STEPS, SECOND_STEPS = 2, 3
 ROWS_PER_EXTRA_STEP = 1500  # of one strategy: with plenty of data, one feature can bear many steps
@@ -85,7 +86,7 @@ def _model(search: Search, pool: Pool, labels: dict[str, Array]) -> Regressions:
 
     def effects(row: int) -> list[Effect]:
         order = [place for place in np.argsort(entered[row, live]).tolist() if np.isfinite(entered[row, live[place]])]
-        values = np.column_stack([mean[row], np.sqrt(variance[row]), inclusion[row]])[live]
+        values = np.column_stack([mean[row], WIDENING * np.sqrt(variance[row]), inclusion[row]])[live]
         return [Effect(place, *values[place].tolist()) for place in order]
 
     owners = ["all strategies", *labels]

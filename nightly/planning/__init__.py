@@ -31,8 +31,8 @@ def plan(setup: Setup, log: Log, serving: Version | None, force: bool) -> tuple[
         objection = str(error)
     if objection:
         return Check(PLANNING, False, len(steps), objection), {}, 0
-    weights = lspi.solve([*spaces.values()], *(steps[name].to_numpy() for name in ("sequence", "y", "ends_episode")))
-    plans = {name: space.plan(part) for (name, space), part in zip(spaces.items(), weights, strict=True)}
+    solved = lspi.solve([*spaces.values()], *(steps[name].to_numpy() for name in ("sequence", "y", "ends_episode")))
+    plans = {name: space.plan(*part) for (name, space), part in zip(spaces.items(), solved, strict=True)}
     return Check(PLANNING, True, len(steps), f"{episodes:,} episodes"), plans, int(np.max(steps["position"].to_numpy()))
 
 

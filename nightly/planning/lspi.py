@@ -22,8 +22,11 @@ RIDGE = {False: 1e-9, True: 1e-2}  # by whether the point has radial basis funct
 ROUNDS = 40
 
 
-def solve(spaces: Sequence[Space], sequence: Array, reward: Array, last: Array) -> list[Array]:
-    """Each space's weights. The arrays hold the spaces' steps end to end; `sequence` orders an episode's."""
+def solve(spaces: Sequence[Space], sequence: Array, reward: Array, last: Array) -> list[tuple[Array, float]]:
+    """Each space's weights, and the deviation of its steps' errors.
+
+    The arrays hold the spaces' steps end to end, and `sequence` orders those of an episode.
+    """
     basis = sparse.block_diag([space.basis for space in spaces], "csr")
     choices = [space.choices() for space in spaces]
     pair_starts = np.cumsum([0, *(space.basis.shape[0] for space in spaces)])
@@ -50,7 +53,11 @@ def solve(spaces: Sequence[Space], sequence: Array, reward: Array, last: Array) 
         if np.array_equal(improved, policy):
             break
         policy = improved
-    return np.split(weights, np.cumsum([space.basis.shape[1] for space in spaces])[:-1])
+    q, errors = basis @ weights, np.empty(len(order))
+    errors[order] = known * (reward[order] + DISCOUNT * ~last[order] * np.roll((follow @ q)[situation], -1) - q[pair])
+    by_space = np.split(weights, np.cumsum([space.basis.shape[1] for space in spaces])[:-1])
+    noise = [float(part.std()) for part in np.split(errors, np.cumsum([len(space.pair) for space in spaces])[:-1])]
+    return [*zip(by_space, noise, strict=True)]
 
 
 def _greedy(values: Array, contending: Array, habit: Array) -> Array:

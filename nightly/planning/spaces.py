@@ -69,13 +69,13 @@ class Space:
         ]
         return np.array(masks)[place], visits / (visits.sum(1, keepdims=True) + 1e-12)
 
-    def plan(self, weights: Array) -> Plan:
+    def plan(self, weights: Array, noise: float) -> Plan:
         tables = zip(self._levels, weights.reshape(self._shape), self._visits.reshape(self._shape), strict=True)
         cells = [
             Cell(levels, *(dict(zip(self.actions, array.round(8).tolist(), strict=True)) for array in arrays))
             for levels, *arrays in tables
         ]
-        return Plan(self._discrete, self._axes, cells)
+        return Plan(self._discrete, self._axes, cells, noise)
 
     def _spread(self, cell: Array, bumps: Array) -> sparse.csr_array:
         """Puts each situation's bumps in the columns of its cell, once for each action."""

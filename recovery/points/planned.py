@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,12 @@ from recovery.terms import Array
 MIN_VISITS = 5.0  # of an action in a state, for its value to be trusted
 WIDTH = 0.7  # of a radial basis function, in distances between centres
 
-Values = dict[str, float]
+
+class Outlook(NamedTuple):
+    """Each action's value in one state, and the visits behind it."""
+
+    values: dict[str, float]
+    visits: dict[str, float]
 
 
 def radial(axes: Sequence[Axis], values: Array) -> Array:
@@ -63,34 +68,45 @@ class PlanScorer:
         return np.asarray(cell.dot(radial(axes, np.array([point], float))[0]))
 
 
-class PlannedPoint(Point[Values | None, Choice]):
+class PlannedPoint(Point[Outlook | None, Choice]):
     def __init__(self, setup: Setup, name: str, plan: Plan | None) -> None:
-        self.menu, self._point = setup.menus[name], setup.config.points[name]
-        point = self._point
+        point = self._point = setup.config.points[name]
+        self.menu = setup.menus[name]
         self._explore = setup.config.policy.explore if point.explore is None else point.explore
         current = plan and {*plan.discrete, *(axis.feature for axis in plan.axes)} == {*point.state}
-        self.scorer = PlanScorer(plan, point.actions) if plan and current else None
+        self.plan = plan if current else None
+        self._scorer = PlanScorer(self.plan, point.actions) if self.plan else None
 
     def enter(self, history: History, turn: int | None) -> int:
         return turn or history.last_turn + 1
 
-    def assess(self, features: Features) -> Values | None:
-        """The values that can be trusted; None before there is a plan."""
-        if not self.scorer:
+    def assess(self, features: Features) -> Outlook | None:
+        """None before there is a plan."""
+        if not self._scorer:
             return None
-        values, visits = self.scorer.score(features).tolist()
-        return {a: v for a, v, n in zip(self._point.actions, values, visits, strict=True) if n >= MIN_VISITS}
+        values, visits = self._scorer.score(features).tolist()
+        return Outlook(*(dict(zip(self._point.actions, row, strict=True)) for row in (values, visits)))
 
-    def pick(self, decided: Decided, view: Values | None, rng: Random) -> Pick:
+    def pick(self, decided: Decided, view: Outlook | None, rng: Random) -> Pick:
         if view is None:
             return select(decided.allowed, {}, 1.0, rng, weights=self._point.start)
-        rivals = contenders(self._point, decided.allowed, view)
-        values = {action: view.get(action, 0.0) if action in rivals else -np.inf for action in decided.allowed}
-        reason: Reason = "value" if len(rivals) > 1 else "default"
-        return select(decided.allowed, values, self._explore, rng, reason, self._point.start)
+        best, reason = self.best(view, decided.allowed)
+        preference = {action: float(action == best) for action in decided.allowed}
+        return select(decided.allowed, preference, self._explore, rng, reason, self._point.start)
 
-    def answer(self, decided: Decided, view: Values | None, common: dict[str, Any]) -> Choice:
-        values = {action: value for action, value in (view or {}).items() if action in decided.allowed}
+    def best(self, view: Outlook, allowed: Sequence[str]) -> tuple[str, Reason]:
+        """A default that the config names yields only to a lead of one standard error."""
+        values, visits = view
+        rivals = contenders(self._point, allowed, [action for action in allowed if visits[action] >= MIN_VISITS])
+        best, default = max(rivals, key=values.__getitem__), self._point.default
+        if self.plan and default and default in rivals and best != default:
+            error = self.plan.noise * (1 / visits[best] + 1 / visits[default]) ** 0.5
+            if values[best] - values[default] < error:
+                return default, "default"
+        return best, "value" if len(rivals) > 1 or len(allowed) == 1 else "default"
+
+    def answer(self, decided: Decided, view: Outlook | None, common: dict[str, Any]) -> Choice:
+        values = {a: view.values[a] for a in decided.allowed if view.visits.get(a, 0) >= MIN_VISITS} if view else {}
         return Choice(action=decided.action, values=values, **common)
 
     def wording(self, action: str | None, language: str | None, rng: Random) -> str | None:

@@ -53,7 +53,7 @@ def why(engine: Engine, decision_id: str) -> Context:
         context["scored"] = _scored(policies, decided.features, decided.allowed, decided.action)
     elif point := policies.points.get(decided.point):
         view = point.assess(decided.features)
-        context["values"] = view.values if decided.point == GROUNDING else view
+        context["values"] = view and view.values
     return context
 
 

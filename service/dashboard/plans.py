@@ -10,7 +10,7 @@ from recovery.engine import Engine
 from recovery.errors import NotFound
 from recovery.events import Features
 from recovery.model import Axis, Cell
-from recovery.points.planned import PlannedPoint, contenders
+from recovery.points.planned import PlannedPoint
 from service.dashboard import charts
 from service.dashboard.models import Context
 
@@ -32,19 +32,19 @@ def point(engine: Engine, findings: Findings | None, name: str) -> Context:
     if not isinstance(planned, PlannedPoint):
         raise NotFound(f"There is no planned point `{name}` in the config.")
     config = policies.setup.config.points[name]
-    plan = policies.version.plans[name] if policies.version and planned.scorer else None
+    plan = planned.plan
     chosen = findings.actions.get(name, {}) if findings else {}
     context: Context = {"name": name, "point": config, "plan": plan, "rows": [], "maps": [], "chosen": chosen}
-    if not (plan and (scorer := planned.scorer)):
+    if not plan:
         return context
-    named = {name for rule in planned.menu.rules for name in rule.names}
 
     def advice(features: Features) -> Advice:
-        values, visits = (dict(zip(config.actions, row, strict=True)) for row in scorer.score(features).tolist())
+        outlook = planned.assess(features)
+        assert outlook
         # Levels are stored as text, so the rules cannot be asked; what was never tried here stands in for them.
-        allowed = [action for action in config.actions if visits[action] > 1e-3 or not named] or config.actions
-        rivals = contenders(config, allowed, planned.assess(features) or {})
-        return Advice(max(rivals, key=values.__getitem__), len(rivals) < 2 <= len(allowed), values, visits)
+        allowed = [action for action in config.actions if outlook.visits[action] > 1e-3 or action not in config.when]
+        best, reason = planned.best(outlook, allowed or config.actions)
+        return Advice(best, reason == "default", *outlook)
 
     cells = sorted(plan.cells, key=_visits, reverse=True)[: MAPS if plan.axes else ROWS]
     for cell in sorted(cells, key=lambda cell: [level or "" for level in cell.levels]):

@@ -49,6 +49,18 @@ def test_it_explores_first_and_keeps_to_the_default_where_data_is_thin(open_engi
     assert [(c.action, c.reason) for c in found] == [("x", "value"), *[("y", "default")] * 3]
 
 
+@pytest.mark.parametrize(("declared", "expected"), [("", "y"), ('default = "x"', "x")])
+def test_a_declared_default_yields_only_to_a_clear_lead(open_engine, declared, expected):
+    engine = open_engine(POINT + declared)
+    for at in range(40):
+        engine.choose("p", f"c{at}", {"s": 1}, played="xy"[at % 2])
+        engine.end(f"c{at}", reward=float(at < 19 or at == 21))
+    engine.choose("p", "tip", {"s": 1}, played="y")
+    engine.end("tip", reward=1.0)
+    retrain(engine)
+    assert engine.choose("p", "new", {"s": 1}).action == expected
+
+
 def test_rewards_that_stop_coming_do_not_replace_the_plan(open_engine):
     engine = open_engine(POINT)
     for night, worth in enumerate([1.0, 0.0]):
