@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -78,7 +79,7 @@ def seconds(function, *arguments):
 
 def microseconds(functions, inputs, rounds=9):
     """The median time of one call of each function. They take turns, so that all meet the same machine."""
-    times = [[seconds(lambda f=f: [*map(f, inputs)]) for f in functions.values()] for _ in range(rounds)]
+    times = [[seconds(lambda f=f: deque(map(f, inputs), 0)) for f in functions.values()] for _ in range(rounds)]
     return dict(zip(functions, np.median(times, 0) / len(inputs) * 1e6, strict=True))
 
 

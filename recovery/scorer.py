@@ -32,15 +32,15 @@ class Scorer:
             triangles = np.array([fit.covariance, fit.own_covariance or fit.covariance]) * (1 + (i != j))
             forms[np.maximum(i, j), np.minimum(i, j), :, at] = triangles.T
         # A variance is linear in the products xᵢxⱼ, so all of them are one product with the pairs in use.
-        self._i, self._j = np.nonzero(forms.any((2, 3)))
-        self._stack = forms[self._i, self._j].reshape(-1, 2 * count).T.copy()
+        self._pairs = np.flatnonzero(forms.any((2, 3)))
+        self._stack = forms.reshape(-1, 2 * count)[self._pairs].T.copy()
         # Everything is halved here, for sigmoid(z) = (1 + tanh(z/2))/2, which cannot overflow.
         self._halves = self.coefficients / 2
         self._reach = np.array([[0, 0], [-Z95, 0], [Z95, 0], [0, model.optimism]]) / 2
 
     def score(self, features: Features) -> dict[str, Candidate]:
         x = self.basis.row(features)
-        variances = self._stack.dot(x[self._i] * x[self._j])
+        variances = self._stack.dot(x[:, None].dot(x[None]).take(self._pairs))
         z = self._reach.dot(np.sqrt(abs(variances)).reshape(2, -1))
         z += self._halves.dot(x)
         chances = np.tanh(z, z) * _HALF + _HALF

@@ -1,12 +1,13 @@
-"""Heavy work for a running server, each piece in a process of its own at the lowest priority."""
+"""Heavy work for a running server: the scheduler starts this module as a process of its own."""
 
 import logging
 import logging.config
-import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
+from nightly.survey import survey
+from nightly.upkeep import night
+from recovery.engine import Engine
 from recovery.errors import RecoveryError
 from service import logs
 from service.runtime import Runtime
@@ -15,14 +16,7 @@ _logger = logging.getLogger("service.chores")
 
 
 def main(chore: str, config: str, folder: str) -> int:
-    os.nice(19)
-    with suppress(AttributeError, OSError):  # Linux only: run just when no request wants the core.
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     logging.config.dictConfig(logs.CONFIG)
-    from nightly.survey import survey
-    from nightly.upkeep import night
-    from recovery.engine import Engine
-
     try:
         with Engine(Runtime(Path(config), Path(folder)).setup()) as engine:
             if chore == "survey":

@@ -1,10 +1,12 @@
 """The main process's periodic jobs: follow the config file, and start the nightly job and surveys."""
 
 import logging
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -20,6 +22,7 @@ DUE_SECONDS = 2.0  # between looks at whether training is due
 RETRY_SECONDS = 600.0  # after a nightly job that failed
 SURVEY_REST = 5  # times as long as a survey took
 
+_GENTLE = {"NUMPY_MADVISE_HUGEPAGE": "0"}  # Clearing a huge page holds a core that a request may want.
 _logger = logging.getLogger(__name__)
 
 
@@ -92,8 +95,15 @@ class Scheduler:
             str(self._runtime.config),
             str(self._runtime.folder),
         ]
-        self._running.add(process := subprocess.Popen(command, stdin=subprocess.DEVNULL))
+        self._running.add(process := subprocess.Popen(command, stdin=subprocess.DEVNULL, env=os.environ | _GENTLE))
+        _lower_priority(process.pid)
         try:
             return process.wait() == 0
         finally:
             self._running.discard(process)
+
+
+def _lower_priority(process: int) -> None:
+    with suppress(AttributeError, OSError):
+        os.setpriority(os.PRIO_PROCESS, process, 19)
+        os.sched_setscheduler(process, os.SCHED_IDLE, os.sched_param(0))  # Linux only.

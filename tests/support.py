@@ -98,7 +98,7 @@ class Server:
         arguments = command("serve", "--config", self.config, "--port", self.port, "--workers", self._workers)
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self._before, *arguments], env=ENV, stdout=log, stderr=log, start_new_session=True
+                [*self._before, *arguments], env=ENV, stdout=log, stderr=log, process_group=0
             )
         wait_for(lambda: self.process.poll() is not None or self._listening())
         assert self.process.poll() is None, self.log.read_text()

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.random import Generator
 
 from recovery.errors import NotFound
-from recovery.events import Features
+from recovery.events import RECOVERY, Features
+from recovery.history import History
 from recovery.setup import Setup
 from recovery.simulation.signals import STATES, Recogniser, Signal
 from recovery.terms import Array
@@ -25,6 +26,8 @@ class Recipe:
     """Counts and standard deviations of effects, on the log-odds scale."""
 
     level: float = -0.3
+    rate: float | None = None
+    """If set, the level is moved until random choice recovers about this often."""
     strategy_spread: float = 0.4
     shared: tuple[int, float] = (6, 0.4)
     own: tuple[int, float] = (2, 0.7)
@@ -40,7 +43,7 @@ class Recipe:
 
 
 RECIPES = {
-    "lets-go": Recipe(level=-0.3, strategy_spread=0.25, shared=(6, 0.3), own=(2, 0.25)),
+    "lets-go": Recipe(rate=0.336, strategy_spread=0.25, shared=(6, 0.3), own=(2, 0.25)),
     "few-strong": Recipe(),
     "many-weak": Recipe(shared=(25, 0.2), own=(25, 0.15), relevant=35),
     "thresholds": Recipe(steps=True),
@@ -71,12 +74,31 @@ class World:
             rng.random((len(own), 1)) < 0.5, own, self.own
         )
 
+        if recipe.rate:
+            self._calibrate(setup, recipe.rate, rng)
+
     def chances(self, situation: Features, day: int = 0) -> dict[str, float]:
         """`situation` holds what was heard, `state`, `turn` and `nonu_in_a_row`."""
         changed = self.recipe.changes_on_day is not None and day >= self.recipe.changes_on_day
         log_odds = (self._after if changed else self._before) @ [1.0, *(cause(situation) for cause in self._causes)]
         chances = (1 - self.recipe.not_user) / (1 + np.exp(-log_odds))
         return dict(zip(self.strategies, chances.tolist(), strict=True))
+
+    def _calibrate(self, setup: Setup, rate: float, rng: Generator) -> None:
+        """Plays runs of failures under random choice, without an engine, and corrects the level each time."""
+        for _ in range(3):
+            chances: list[float] = []
+            while len(chances) < 1000:
+                history, state = History(), int(rng.integers(len(STATES)))
+                for turn in range(first := 1 + state + int(rng.poisson(0.5 * state)), first + 7):
+                    situation = history.features(history.decide(turn, False), self.strategies)
+                    situation |= self.recogniser.hear(rng) | {"state": STATES[state]}
+                    allowed = setup.menus[RECOVERY].offer(situation).allowed
+                    every = self.chances(situation)
+                    chances.append(float(np.mean([every[s] for s in allowed if s in every] or [rate])))
+                    if rng.random() < chances[-1]:
+                        break
+            self._before[:, 0] += (rate - np.mean(chances)) / (rate * (1 - rate / (1 - self.recipe.not_user)))
 
     def _draw(self, rng: Generator) -> tuple[Array, Array]:
         """Shared effects (1 + causes,) and own effects (strategies, 1 + causes); the levels come first."""

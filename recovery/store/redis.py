@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 OPEN_SECONDS = 23 * 3600  # An entry stays in Redis at least this long: one night, however the clocks change.
 OPEN_VERSIONS = 14  # newest model versions that stay in Redis
+SLICE = 40  # entries that one script of a bulk job reads or removes
 LOCK_SECONDS = 10  # after which a silent holder's lock is free
 
 # Arguments and replies travel as one MessagePack string: redis-py packs each argument in Python.
@@ -128,7 +129,7 @@ class RedisStore(Store):
         return {id_.decode() for id_ in self._script("append", rows)}
 
     def page(self, after: int, size: int = PAGE) -> list[Entry]:
-        manifest, entries = self._open_page(after, min(size, WRITE_PAGE))
+        manifest, entries = self._open_page(after, size)
         if manifest.parts and after < manifest.parts[-1]:
             return self._archive(manifest).page(after, size) or self.page(manifest.parts[-1], size)
         return entries
@@ -261,15 +262,22 @@ class RedisStore(Store):
             self.put(name, None)
 
     def _open_page(self, after: int, size: int) -> tuple[Manifest, list[Entry]]:
-        """Entries still in Redis, with the manifest of that same instant."""
-        manifest, packed = self._script("page", [str(after + 1), size])
-        return msgspec.json.decode(manifest or b"{}", type=Manifest), [
-            Entry(id_, call_id, body.encode(), step or None, history.encode() or None, position)
-            for id_, call_id, body, step, history, position in msgspec.msgpack.decode(packed)
-        ]
+        """Entries still in Redis, and the manifest as it stood once they were read.
+
+        Redis serves nobody else while a script runs, so each takes only a few.
+        """
+        entries: list[Entry] = []
+        while True:
+            manifest, packed = self._script("page", [str(after + 1), min(SLICE, size - len(entries))])
+            rows = msgspec.msgpack.decode(packed)
+            entries += [Entry(i, c, b.encode(), step or None, h.encode() or None, at) for i, c, b, step, h, at in rows]
+            if not rows or len(entries) == size:
+                return msgspec.json.decode(manifest or b"{}", type=Manifest), entries
+            after = rows[-1][-1]
 
     def _remove(self, positions: Sequence[int | None]) -> None:
-        self._script("remove", [*map(str, positions)])
+        for start in range(0, len(positions), SLICE):
+            self._script("remove", [*map(str, positions[start : start + SLICE])])
 
     def _manifest(self) -> Manifest:
         return msgspec.json.decode(self._command("get", "archive") or b"{}", type=Manifest)

@@ -15,10 +15,10 @@ SETUP = Setup.load(STARTER)
 
 
 def test_the_preset_is_sized_like_lets_go(tmp_path):
-    lines = [Line(SETUP, World(SETUP, seed=seed), tmp_path / f"{seed}.db", seed) for seed in range(20)]
-    played = [recovery for line in lines for recovery in line.night(0) if recovery.outcome]
+    lines = [Line(SETUP, World(SETUP, seed=seed), tmp_path / f"{seed}.db", seed) for seed in range(8)]
+    played = [recovery for line in lines for recovery in line.night(0, 500) if recovery.outcome]
     outcomes = Counter(recovery.outcome for recovery in played)
-    assert np.mean([r.chances[r.decision.strategy] for r in played]) == pytest.approx(0.336, abs=0.02)
+    assert np.mean([r.chances[r.decision.strategy] for r in played]) == pytest.approx(0.336, abs=0.01)
     assert np.mean([len(r.decision.candidates) for r in played]) == pytest.approx(4.2, abs=0.2)
     assert 0.15 < outcomes["not_user"] / len(played) < 0.2
     assert outcomes["hung_up"] and outcomes["misunderstood"]
