@@ -10,9 +10,10 @@ from nightly.tasks import Task
 from recovery.model import Regressions
 
 ENOUGH = 30  # labels from which a comparison says anything
+SEASONED = 100  # labels behind a model, from which it may be believed over new ones
 SURPRISE = 5.0  # standard errors
-WORSE = 2.5  # standard errors
-NEGLIGIBLE = 0.005  # of log loss
+WORSE = 3.5  # standard errors; a night has few calls, and the test is made every night
+NEGLIGIBLE = 0.01  # of log loss
 TRIAL_ROWS = 150_000  # newest rows that the trial model is fitted on
 
 
@@ -33,7 +34,7 @@ def one_sided(task: Task, everything: Table, labelled: Table) -> str | None:
 
 def surprise(task: Task, serving: Regressions, fresh: Table) -> str | None:
     """Labels that the serving model has not seen, and that contradict it by far more than chance would."""
-    if len(fresh) < ENOUGH:
+    if len(fresh) < ENOUGH or sum(fit.rows for fit in serving.by_name.values()) < SEASONED:
         return None
     examples = task.examples(fresh)
     y, p = examples.y, predict.chances(serving, examples)

@@ -16,6 +16,7 @@ OWN_COLUMNS = (
     "decision_id", "call_id", "timestamp", "strategy", "success", "label", "label_source", "label_reason",
     "propensity", "allowed", "reason", "model_version", "estimate", "wording", "holdout", "call_success", "step_reward",
 )  # fmt: skip
+_GLANCE = 1 << 18  # bytes at each end of a file, where its column names are
 CLASH = "feature:"
 """Goes before the name of a feature that is called like one of those."""
 FORMULA = r"[=+\-@\t\r']"
@@ -61,6 +62,17 @@ def chosen_version(engine: Engine, number: int | None) -> Version:
     if version := engine.versions.serving() if number is None else engine.versions.load(number):
         return version
     raise NotFound("There is no model yet. Run `recovery nightly` once there are labelled decisions.")
+
+
+def refuse_to_replace(path: Path) -> None:
+    """Unless it is an earlier export, a file that is there may be someone's only copy of a log."""
+    if path.is_file() and (size := path.stat().st_size):
+        with path.open("rb") as file:
+            ends = file.read(_GLANCE)
+            file.seek(max(0, size - _GLANCE))
+            ends += file.read()
+        if not any(mark in ends for mark in (b"label_source", b"odds_ratio", b"learned_to")):
+            raise InvalidInput(f"{path} exists, and is no earlier export. Choose another name, or delete it.")
 
 
 def private(path: Path) -> Path:

@@ -50,6 +50,10 @@ def _of_config(setup: Setup) -> Iterator[Result]:
             yield Result(
                 "warning", "config", f"{name} ends the call but has no `force` rule, so it is never chosen. Add one."
             )
+    if silent := [name for name, strategy in strategies.items() if not strategy.prompt]:
+        yield Result(
+            "warning", "config", f"No prompt for {', '.join(silent)}. Give each one, unless your bot has the words."
+        )
     if not any(strategy.force for strategy in strategies.values()):
         yield Result(
             "warning", "config", "Nothing ends an endless run of failures. Add a strategy with `force` and `ends_call`."

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
 from granian.server import MPServer
 
 from recovery import setup as setups
@@ -60,6 +61,7 @@ def serve(config: Path, host: str, port: int, workers: int) -> None:
             backpressure=2 * THREADS,
             respawn_failed_workers=True,
             workers_kill_timeout=DRAIN_SECONDS,
+            log_level=LogLevels.error,
             log_dictconfig=logs.CONFIG,
         )
         scheduler = Scheduler(runtime, text, store)

@@ -12,6 +12,12 @@ from recovery.events import RECOVERY, Features, Value
 from recovery.setup import Setup
 
 STATES = ("greeting", "ask_place", "ask_time", "ask_route", "confirm", "results")
+NAMES = (  # A plain number, a skewed one and a flag, in turn.
+    "acoustic_score", "duration", "barge_in", "language_score", "pause_before", "mobile", "signal_to_noise",
+    "energy", "timed_out", "pitch_slope", "speech_rate", "has_fillers", "parse_score", "gaps", "repeated_self",
+    "nbest_margin", "hypotheses", "long_prompt", "loudness", "fragments", "new_caller", "word_score",
+    "pause_within", "cut_off",
+)  # fmt: skip
 CAUSES = 4  # hidden ones, such as noise on the line, which make features correlate
 
 
@@ -55,7 +61,7 @@ class Recogniser:
         for at in range(extra):
             unit = 10.0 ** rng.integers(-1, 4)
             forms = [number(unit * rng.normal(), unit), skewed(unit, 0.4), flag(rng.uniform(0, 1))]
-            self.signals[f"{('score', 'length', 'cue')[at % 3]}_{at // 3 + 1}"] = forms[at % 3]
+            self.signals[NAMES[at] if at < len(NAMES) else f"signal_{at}"] = forms[at % 3]
         mixing = rng.normal(size=(len(self.signals), CAUSES))
         self._mixing = 0.6 * mixing / np.linalg.norm(mixing, axis=1, keepdims=True)
 

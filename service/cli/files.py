@@ -111,6 +111,7 @@ def export(
 
     from nightly import export
 
+    export.refuse_to_replace(file)
     with open_engine(config) as engine:
         if file.suffix.lower() == ".json":
             found = export.chosen_version(engine, version)

@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from nightly.findings import Findings
     from recovery.setup import Setup
 
+_BODY = '{"call_id": "my-call", "features": {"words": 4}, "slots": {"question": "Where to?"}}'
 _INVITATION = """
 The server is starting. Ask it what to say:
 
-  curl {url}/v1/decisions -H 'Authorization: Bearer {key}' -d '{{"call_id": "my-call", "features": {{"words": 4}}}}'
+  curl {url}/v1/decisions -H 'Authorization: Bearer {key}' -d '{body}'
 
 Dashboard: {link}
 Stop with Ctrl-C. Nothing is kept.
@@ -57,12 +58,14 @@ def demo(
     with tempfile.TemporaryDirectory(prefix="recovery-demo-") as folder:
         path = Path(folder, "recovery.toml")
         path.write_text(re.sub(r"""(?m)^\s*["']?store["']?\s*=.*$""", "", setups.read(config or STARTER)), "utf-8")
-        say(f"Simulated callers: {baseline} nights of random choice, then {nights} nights of learning.\n")
+        say(
+            f"Simulated callers: random choice up to night {baseline}, then learning up to night {baseline + nights}.\n"
+        )
         findings, _ = _play(setups.Setup.load(path), Path(folder), "lets-go", seed, baseline, nights, weekly=True)
         _say_outcome(findings)
         keys, url = Keys.load(path).by_role, server.url(host, port)
         link = f"{url}/dashboard#key={keys['admin']}"
-        say(_INVITATION.format(url=url, key=keys["bot"], link=link))
+        say(_INVITATION.format(url=url, key=keys["bot"], link=link, body=_BODY))
         if browser and sys.stdout.isatty():
             threading.Timer(1.5, webbrowser.open, [link]).start()
         server.serve(path, host, port, workers=1)

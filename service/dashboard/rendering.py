@@ -1,11 +1,13 @@
 """Templates, for the dashboard and for the report. Everything that they print is escaped."""
 
+import re
 from datetime import datetime, tzinfo
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from recovery.events import encode
 from recovery.features import level
@@ -22,6 +24,11 @@ def plotly_folder() -> Path:
 
 def _percent(share: float | None, digits: int = 1) -> str:
     return "–" if share is None else f"{share:.{digits}%}"
+
+
+def _prose(text: str) -> Markup:
+    """A message, with what it puts in backticks set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _moment(time: float, zone: tzinfo, form: str = "%d %b %Y, %H:%M") -> str:
@@ -41,6 +48,7 @@ templates.filters |= {
     "points": lambda share: f"{100 * share:+.1f}".replace("-", "−"),
     "count": lambda number: f"{number:,.0f}",
     "figure": lambda number, digits=3: f"{number:.{digits}g}".replace("-", "−"),
+    "prose": _prose,
     "moment": _moment,
     "level": level,
     "json": lambda content: encode(content).decode(),

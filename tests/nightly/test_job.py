@@ -194,3 +194,10 @@ def test_one_reviewed_success_does_not_vouch_for_a_blind_bot(engine):
     play(engine, 120, lambda *_: 0.0)
     engine.label([{"decision_id": labelled_log(engine)["decision_id"][0], "label": "success"}])
     assert not retrain(engine).published
+
+
+def test_a_model_of_a_few_labels_cannot_hold_back_a_real_night(engine):
+    play(engine, 3, lambda *_: 1.0)
+    retrain(engine)
+    play(engine, 400, lambda *_: 0.2, seed=1)
+    assert retrain(engine).version == 2

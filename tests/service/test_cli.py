@@ -38,6 +38,7 @@ def test_a_days_work_at_the_command_line(engine, tmp_path):
         (["init"], "already exists"),
         (["import", "absent.csv"], "absent.csv"),
         (["import", "recovery.toml", "--column", "x"], "strategy=item_id"),
+        (["export", "recovery.toml"], "no earlier export"),
         (["export", "out.doc"], ".parquet"),
         (["export", "absent/out.csv"], "absent/out.csv"),
         (["rollback", "7"], "no model version 7"),
