@@ -1,5 +1,6 @@
 """Learns from the log: label, fit, check, publish, evaluate, import and export."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,9 @@ if TYPE_CHECKING:
     from nightly.export import coefficients, labelled_log
     from nightly.job import retrain
     from nightly.upkeep import night
+
+# Polars' allocator would keep freed pages for seconds, which on a large log is hundreds of megabytes.
+os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
 
 __all__ = ["coefficients", "evaluate", "labelled_log", "night", "retrain"]
 

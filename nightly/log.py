@@ -181,12 +181,13 @@ class _Reader:
             for point, rows in labelled.items():
                 complete = pl.Series([decided.batch in self._imports for decided, *_ in rows])
                 frames[point].append(_frame(rows).with_columns(complete=complete))
-        return {
-            point: Table(
-                pl.concat(parts).sort("position"), _stack([page.result() for page in self._pages.pop(point)]), offers
-            ).filter(pl.col("complete"))
-            for point, parts in frames.items()
-        }
+        self._calls = defaultdict(list)  # An emptied dict keeps its size.
+        tables = {}
+        for point, parts in frames.items():
+            rows = _stack(parts, pl.concat(part["position"] for part in parts).arg_sort())
+            features = _stack([page.result() for page in self._pages.pop(point)])
+            tables[point] = Table(rows, features, offers).filter(pl.col("complete"))
+        return tables
 
 
 def _parsed(lines: bytes, count: int) -> pl.DataFrame:
@@ -197,9 +198,15 @@ def _parsed(lines: bytes, count: int) -> pl.DataFrame:
     return pl.DataFrame([*frame.get_columns(), pl.repeat(False, count, eager=True).alias(_FILLER)])
 
 
-def _stack(pages: list[pl.DataFrame]) -> pl.DataFrame:
-    """A feature that is text on some pages and a number on others becomes text."""
-    return pl.DataFrame([c for c in pl.concat(pages, how="diagonal_relaxed", rechunk=True) if c.name != _FILLER])
+def _stack(pages: list[pl.DataFrame], order: pl.Series | None = None) -> pl.DataFrame:
+    """Empties the list, and joins one column at a time, so that the table is never in memory twice.
+
+    A feature that is text on some pages and a number on others becomes text.
+    """
+    loose = pl.concat(pages, how="diagonal_relaxed", rechunk=False)
+    pages.clear()
+    columns = (loose.drop_in_place(name).rechunk() for name in loose.columns if name != _FILLER)
+    return pl.DataFrame([column if order is None else column.gather(order) for column in columns])
 
 
 def _frame(rows: list[_Labelled]) -> pl.DataFrame:

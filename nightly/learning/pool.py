@@ -73,6 +73,7 @@ class Pool:
 
     def matrix(self, rows: Array, chosen: Sequence[Candidate]) -> Array:
         x = candidates.design(self._examples.features, rows, [c.term for c in chosen], np.float32)
-        partial = [at for at, candidate in enumerate(chosen) if candidate.only]
-        x[:, partial] *= self._subsets[rows][:, [chosen[at].only for at in partial]]
+        for column, candidate in zip(x.T, chosen, strict=True):
+            if candidate.only:
+                column *= self._subsets[rows, candidate.only]
         return x
