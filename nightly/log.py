@@ -184,9 +184,9 @@ class _Reader:
         self._calls = defaultdict(list)  # An emptied dict keeps its size.
         tables = {}
         for point, parts in frames.items():
-            rows = _stack(parts, pl.concat(part["position"] for part in parts).arg_sort())
+            ordered = _stack(parts, pl.concat(part["position"] for part in parts).arg_sort())
             features = _stack([page.result() for page in self._pages.pop(point)])
-            tables[point] = Table(rows, features, offers).filter(pl.col("complete"))
+            tables[point] = Table(ordered, features, offers).filter(pl.col("complete"))
         return tables
 
 
