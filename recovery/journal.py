@@ -188,7 +188,10 @@ class Journal:
         if job.draft is None:
             return None
         history = self._history(stored)
-        history.events += 1
+        step = history.events + 1
+        if self._outage_since is not None:  # A store that can be read but not written has missed some turns.
+            history = max(history, self._history(self._remembered.get(job.call_id)), key=lambda h: h.events)
+        history.events = step
         try:
             if monotonic() > job.deadline:
                 raise StoreUnavailable(_SILENT)

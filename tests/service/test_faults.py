@@ -205,9 +205,6 @@ def head(length):
 
 def test_stalled_clients_do_not_block_the_others(serve):
     server = serve()
-    head = (
-        f"POST /v1/decisions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEYS['bot']}\r\nContent-Length: 99\r\n\r\n{{"
-    )
     stalled = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(200)]
     for at, connection in enumerate(stalled):
         connection.sendall(head(99)[: 30 if at % 4 == 0 else None])
