@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nightly.upkeep import night
 
 # Polars' allocator would keep freed pages for seconds, which on a large log is hundreds of megabytes.
-os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
+os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:100,muzzy_decay_ms:0"
 
 __all__ = ["coefficients", "evaluate", "labelled_log", "night", "retrain"]
 
