@@ -72,10 +72,15 @@ def test_rewards_that_stop_coming_do_not_replace_the_plan(open_engine):
 def test_njfun_improves_through_the_real_service(serve, open_engine):
     text, rng = (ROOT / "examples" / "njfun.toml").read_text(), np.random.default_rng(0)
     server = serve(text)
+    actions = {"initiative": ["system", "open"], "confirm": ["NoConf", "ExpConf"]}
     with Client(server.url, KEYS["bot"], deadline=10) as client:
         for call in (f"c{at}" for at in range(311)):
-            done = njfun.Dialogue(lambda point, state, c=call: client.choose(point, c, state).action, rng).completes()
-            client.end(call, reward=float(done))
+
+            def explore(point, state, call=call):
+                """The server's own draws are not seeded, so these are played in shadow mode."""
+                return client.choose(point, call, state, played=str(rng.choice(actions[point]))).action
+
+            client.end(call, reward=float(njfun.Dialogue(explore, rng).completes()))
     retrain(engine := open_engine(text))
     assert labelled_log(engine, "confirm")["step_reward"].null_count() == 0
     learned = [
