@@ -41,10 +41,7 @@ class Evaluation(Struct):
 
 def evaluate(engine: Engine) -> Evaluation:
     """Estimates `learned`, `random`, `baseline` and each `always:STRATEGY`, or says why it cannot."""
-    return evaluate_table(engine.setup, Log.read(engine.store, engine.setup)[RECOVERY])
-
-
-def evaluate_table(setup: Setup, table: Table) -> Evaluation:
+    setup, table = engine.setup, Log.read(engine.store, engine.setup)[RECOVERY]
     labelled, trial = RecoveryTask(setup).labelled(table), Trial.of(setup, table)
     if trial.table.rows["call"].n_unique() < MIN_CALLS:
         raise InvalidInput(
@@ -57,12 +54,13 @@ def evaluate_table(setup: Setup, table: Table) -> Evaluation:
     logged = estimators.weighted(y, np.ones(len(y))).interval(calls)
     evaluation = Evaluation(len(y), len(labelled) - len(y), logged, {}, {})
     plays = dict(trial.table.rows["action"].value_counts().iter_rows())
-    rare = {f"always:{name}": count for name in setup.strategies if (count := plays.get(name, 0)) < MIN_EFFECTIVE_ROWS}
+    too_rare = {
+        f"always:{name}": f"no support: that strategy was played only {count} times"
+        for name in setup.strategies
+        if (count := plays.get(name, 0)) < MIN_EFFECTIVE_ROWS
+    }
     for name, policy in _policies(trial, chances):
-        if name in rare:
-            evaluation.refused[name] = f"no support: that strategy was played only {rare[name]} times"
-            continue
-        if why := trial.lack_of_support(policy):
+        if why := too_rare.get(name) or trial.lack_of_support(policy):
             evaluation.refused[name] = why
             continue
         weights = trial.weights(policy)

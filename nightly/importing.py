@@ -7,7 +7,7 @@ that closes their batch follows, and an import that was cut short is finished by
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from time import sleep
 from typing import Any, NamedTuple, get_args
@@ -63,9 +63,7 @@ def import_log(
             for digest, id_ in zip(digests, old.rows["decision_id"], strict=True)
         ]
         if added := sum(new):
-            batch = events.fingerprint("".join(d for d, is_new in zip(digests, new, strict=True) if is_new).encode())[
-                :16
-            ]
+            batch = events.fingerprint("".join(compress(digests, new)).encode())[:16]
             _write(engine.store, _entries(engine, point, old, given, digests, new, batch), added, progress)
             engine.store.append([records.entry(Imported(id=events.new_id(), time=engine.clock(), batch=batch))])
     return Tally(added, len(new) - added, old.rows["success"].filter(pl.Series(new)).null_count())
@@ -75,9 +73,7 @@ def import_labels(engine: Engine, path: Path, reading: Reading | None = None) ->
     sheet = read_sheet(path, ["decision_id", "label"], ["true_state"], reading or Reading())
     cells, verdicts = Cells(sheet), get_args(Verdict)
     ids, labels = cells.names("decision_id"), cells.choices("label", verdicts, f"Use one of: {', '.join(verdicts)}")
-    found = {
-        id_ for at in range(0, len(ids), WRITE_PAGE) for id_ in engine.store.find(ids[at : at + WRITE_PAGE].to_list())
-    }
+    found = records.find(engine.store, ids.to_list())
     sheet.refuse("decision_id", ~ids.is_in([*found]), "There is no such decision; take the ids from `recovery export`")
     states = cells.texts("true_state") if "true_state" in sheet.frame else [None] * len(ids)
     records.correct(engine.store, engine.setup, [*map(Correction, ids, labels, states)], engine.clock())

@@ -108,6 +108,9 @@ class Call:
         last = max(turn or 0 for turn in (self.end.turns, *self.missed, *self.understood))
         return self.end.hung_up and (last in self.missed or last == 0)
 
+    def improvised(self, turn: int | None) -> bool:
+        return turn in self.reports and self.reports[turn].played_fallback
+
     def _hear(self, turn: Turn) -> None:
         (self.understood if turn.understood else self.missed).setdefault(turn.turn, turn)
         if first := self.reports.get(turn.turn):
@@ -155,7 +158,7 @@ class Labeller:
             return NO_OUTCOME if self._success == "call" else IMPORTED[decided.outcome]
         if call.missed[decided.turn] is not decided:
             return REPLACED
-        if (report := call.reports.get(decided.turn)) and report.played_fallback:
+        if call.improvised(decided.turn):
             return IMPROVISED
         if self._success == "call":
             if call.success is None:
@@ -195,7 +198,7 @@ class Labeller:
         reply = call.reports.get(following)
         if reply and reply.previous_state in self._states:
             return _state(self._states.index(reply.previous_state), "the bot reported the state")
-        if (report := call.reports.get(decided.turn)) and report.played_fallback:
+        if call.improvised(decided.turn):
             return IMPROVISED
         if decided.action not in self._revealing or following in call.missed or following not in call.understood:
             return UNCONFIRMED

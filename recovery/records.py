@@ -39,14 +39,18 @@ def of_report(report: Report, stamp: dict[str, Any], history: History, keep_text
     )
 
 
+def find(store: Store, ids: Sequence[str]) -> dict[str, bytes]:
+    """Of any number of ids, a page at a time."""
+    pages = (store.find(ids[start : start + WRITE_PAGE]) for start in range(0, len(ids), WRITE_PAGE))
+    return {id_: body for page in pages for id_, body in page.items()}
+
+
 def decisions(store: Store, ids: Sequence[str]) -> list[Decided]:
-    found = []
-    for start in range(0, len(ids), WRITE_PAGE):
-        bodies = store.find(some := ids[start : start + WRITE_PAGE])
-        for id_ in some:
-            if id_ not in bodies or not isinstance(event := events.decoder.decode(bodies[id_]), Decided):
-                raise NotFound(f"There is no decision with the `decision_id` `{id_[:200]}`. Check the id.")
-            found.append(event)
+    bodies, found = find(store, ids), []
+    for id_ in ids:
+        if id_ not in bodies or not isinstance(event := events.decoder.decode(bodies[id_]), Decided):
+            raise NotFound(f"There is no decision with the `decision_id` `{id_[:200]}`. Check the id.")
+        found.append(event)
     return found
 
 
