@@ -16,7 +16,7 @@ import statsmodels.api as sm
 
 from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
 from nightly import learning, retrain
-from nightly.learning import candidates
+from nightly.learning.design import design
 from nightly.learning.pool import Pool
 from nightly.log import Log
 from nightly.tasks import RecoveryTask
@@ -30,7 +30,7 @@ def stepwise_with_statsmodels(examples, steps=False):
     features = examples.features.to_dummies(pl.selectors.string(), drop_first=True).cast(pl.Float64).to_numpy()
     if steps:
         offered = [candidate.term for candidate in Pool(examples).first() if candidate.term]
-        features = candidates.design(examples.features, np.arange(len(examples)), offered)
+        features = design(examples.features, np.arange(len(examples)), offered)
     for _, rows in examples.arms():
         x = features[rows]
         x, y, columns = sm.add_constant(x[:, x.std(0) > 0]), examples.y[rows], [0]

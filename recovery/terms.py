@@ -6,7 +6,8 @@ product of no factors (the intercept), one, or two (an interaction).
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from math import inf, nextafter
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -32,6 +33,24 @@ class Input(Struct, frozen=True, omit_defaults=True):
         return "category" if self.kind == "level" else None if self.kind == "missing" else self.kind
 
 
+class Ramp(NamedTuple):
+    """Flat, then rising from `low` to `high`, then flat. Holds one factor's numbers, or arrays of many factors'."""
+
+    low: float | Array
+    high: float | Array
+    origin: float | Array
+    scale: float | Array
+    at_origin: float | Array
+
+    def __call__(self, values: Array) -> Array:
+        x: Array = np.maximum(values, self.low)
+        np.minimum(x, self.high, out=x)
+        x -= self.origin
+        x /= self.scale
+        x += self.at_origin
+        return x
+
+
 class Factor(Struct, frozen=True, omit_defaults=True):
     """(v - centre) / scale, where v is `input > above` or else the input clipped to [low, high]."""
 
@@ -45,6 +64,14 @@ class Factor(Struct, frozen=True, omit_defaults=True):
     @property
     def is_slope(self) -> bool:
         return self.input.kind == "number" and self.above is None
+
+    @property
+    def ramp(self) -> Ramp:
+        """A step is a ramp so steep that no value falls on it."""
+        if self.above is None:
+            return Ramp(self.low, self.high, self.centre, self.scale, 0.0)
+        top = nextafter(self.above + 1e-250, inf)
+        return Ramp(self.above, top, self.above, (top - self.above) * self.scale, -self.centre / self.scale)
 
     def __str__(self) -> str:
         feature = self.input.feature
@@ -66,38 +93,22 @@ def name(term: Term) -> str:
 
 
 class Basis:
-    """Computes a list of terms from their `inputs`."""
+    """Computes a list of terms for one situation."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
         self._size = len(terms)
         self._pairs = np.array([at for at, term in enumerate(terms) if len(term) == 2], int)
         factors = [term[0] if term else _ONE for term in terms] + [terms[at][1] for at in self._pairs]
-        self.inputs = sorted(dict.fromkeys(f.input for f in factors), key=lambda s: s.kind in ("level", "missing"))
-        places = {source: at for at, source in enumerate(self.inputs)}
+        inputs = sorted(dict.fromkeys(f.input for f in factors), key=lambda s: s.kind in ("level", "missing"))
+        places = {source: at for at, source in enumerate(inputs)}
         self._gather = np.array([places[f.input] for f in factors], int)
-        self._steps = np.array([f.above is not None for f in factors])
-        self._has_steps = bool(self._steps.any())
-        self._above, self._low, self._high, self._centre, self._scale = np.array(
-            [(f.above or 0.0, f.low, f.high, f.centre, f.scale) for f in factors]
-        ).T.copy()
-        self._numbers = [source.feature for source in self.inputs if source.kind in ("number", "flag")]
-        self._means = [source.if_missing for source in self.inputs]
-        self._conditions = [(s.feature, s.level, s.if_missing) for s in self.inputs[len(self._numbers) :]]
-
-    def expand(self, inputs: Array) -> Array:
-        """(..., inputs) to (..., terms)."""
-        x: Array = inputs.T[self._gather].T  # Keeps each term's values together in memory, if the inputs' are.
-        clipped = np.minimum(np.maximum(x, self._low), self._high)
-        x = np.where(self._steps, x > self._above, clipped) if self._has_steps else clipped
-        x -= self._centre
-        x /= self._scale
-        if self._pairs.size:
-            x.T[self._pairs] *= x.T[self._size :]
-            return x[..., : self._size]
-        return x
+        self._ramps = Ramp(*np.array([f.ramp for f in factors]).T.copy())
+        self._numbers = [source.feature for source in inputs if source.kind in ("number", "flag")]
+        self._means = [source.if_missing for source in inputs]
+        self._conditions = [(s.feature, s.level, s.if_missing) for s in inputs[len(self._numbers) :]]
 
     def row(self, features: Features) -> Array:
-        """The terms of one situation. Text where a number was learned is read as one, or else is missing."""
+        """Text where a number was learned is read as one, or else is missing."""
         inputs: list[Any] = [*map(features.get, self._numbers, self._means)]
         if str in map(type, inputs):
             inputs = [*map(_number, inputs, self._means)]
@@ -106,7 +117,11 @@ class Basis:
                 inputs.append(if_missing)
             else:  # An absence has no level, so this gives it 0.
                 inputs.append((value if type(value) is str else level(value)) == wanted)
-        return self.expand(np.fromiter(inputs, float, len(inputs)))
+        x = self._ramps(np.fromiter(inputs, float, len(inputs))[self._gather])
+        if self._pairs.size:
+            x[self._pairs] *= x[self._size :]
+            return x[: self._size]
+        return x
 
 
 def _number(value: Value, otherwise: float) -> float:

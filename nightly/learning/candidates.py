@@ -1,7 +1,7 @@
-"""Which terms a table of features offers, and their values on its rows."""
+"""Which factors a table of features offers."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
@@ -9,11 +9,9 @@ import polars as pl
 from constraints import Kind
 from nightly.columns import levels, numbers
 from nightly.learning.examples import Examples
-from recovery.terms import Array, Basis, Factor, Input, Term
+from recovery.terms import Array, Factor, Input
 
 SAMPLE = 10_000  # rows from which quantiles are taken and ids are recognised
-CHUNK = 20_000  # rows read at a time
-CACHED = 250  # rows whose terms fit the processor's cache
 MIN_CALLS = 5  # in which a level must occur to become a term
 MAX_LEVELS = 60  # of one category; the rarer ones count as "none of these"
 FLAG_SCALE = 0.5  # so that a flag's unit effect matches that of two standard deviations
@@ -43,35 +41,6 @@ def factors(examples: Examples, tails: float = 0.0, cuts: int = 0) -> list[Facto
         if absent:
             found.append(Factor(Input(column.name, "missing", 1.0), absent, FLAG_SCALE))
     return found
-
-
-def design(features: pl.DataFrame, rows: Array, terms: Sequence[Term], dtype: type = np.float64) -> Array:
-    """The terms on those rows: (rows, terms)."""
-    basis = Basis(terms)
-    x: Array = np.empty((len(rows), len(terms)), dtype, order="F")
-    for start in range(0, len(rows), CHUNK):
-        inputs = _inputs(features, rows[start : start + CHUNK], basis.inputs)
-        for at in range(0, len(inputs), CACHED):
-            x[start : start + CHUNK][at : at + CACHED] = basis.expand(inputs[at : at + CACHED])
-    return x
-
-
-def _inputs(features: pl.DataFrame, rows: Array, sources: Sequence[Input]) -> Array:
-    """What `Basis.row` reads from one situation, for many at once."""
-    columns = {column.name: column for column in features}
-    picked = {name: columns[name].gather(rows) for name in {s.feature for s in sources} & columns.keys()}
-    values = np.empty((len(sources), len(rows)))
-    for out, source in zip(values, sources, strict=True):
-        if (column := picked.get(source.feature)) is None:
-            out[:] = source.if_missing
-            continue
-        if source.kind == "level":
-            column = levels(column) == source.level
-        elif source.kind == "missing":
-            column = column.is_null()
-        out[:] = numbers(column)
-        out[np.isnan(out)] = source.if_missing
-    return values.T
 
 
 def _is_numeric(column: pl.Series, kind: Kind | None) -> bool:

@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nightly.learning.logistic import Probe
 from recovery.terms import Array
 
 
@@ -32,6 +31,16 @@ class Likelihood(NamedTuple):
     """H: (strategies, terms, terms)."""
     pull: Array
     """b: (strategies, terms)."""
+
+
+class Outside(NamedTuple):
+    """The parts of b and H that concern the candidates."""
+
+    pull: Array
+    curvature: Array
+    """H's diagonal: (strategies, candidates)."""
+    cross: Array
+    """(strategies, terms, candidates)."""
 
 
 @dataclass
@@ -66,17 +75,22 @@ class Posterior:
         """With each coefficient's own prior taken out, and all the others left in."""
         return Evidence(np.maximum(1 / self.variance - self.precision, 1e-9), self.mean / self.variance)
 
-    def test(self, probes: Probe, probed_at: Array) -> Evidence:
+    def test(self, outside: Outside) -> Evidence:
         """The same for terms that are not in the model: score tests, adjusted for the terms that are."""
-        gradient, curvature, cross = probes
-        gradient = gradient - np.vecmat(self.theta - probed_at, cross)
-        given_beta = curvature - (cross * (self.own_covariance @ cross)).sum(1)
+        pull, curvature, cross = outside
+        gradient = pull - (self.theta[:, None] @ cross)[:, 0]
+        given_beta = curvature - _forms(self.own_covariance, cross)
         through_beta = self.follows.mT @ cross
         through_beta = np.concatenate([through_beta.sum(0, keepdims=True), through_beta])
         information = np.vstack([given_beta.sum(0), given_beta])
-        information -= (through_beta * (self.shared_covariance @ through_beta)).sum(1)
+        information -= _forms(self.shared_covariance, through_beta)
         floor = 1e-4 * np.vstack([curvature.sum(0), curvature]) + 1e-9
         return Evidence(np.maximum(information, floor), np.vstack([gradient.sum(0), gradient]))
+
+
+def _forms(matrix: Array, columns: Array) -> Array:
+    """cᵀ·matrix·c for each column c."""
+    return np.asarray(np.einsum("stc,stc->sc", columns, matrix @ columns))
 
 
 def _diagonal(values: Array) -> Array:

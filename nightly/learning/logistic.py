@@ -12,7 +12,7 @@ import numpy as np
 from recovery.model import Triangle
 from recovery.terms import Array
 
-CHUNK = 8192  # rows at a time, which keeps the products in cache and in double precision
+CHUNK = 2048  # rows at a time, which keeps products in cache; they have the precision of x, and their sums double
 JITTER = 1e-10
 
 
@@ -22,21 +22,13 @@ class Rows(NamedTuple):
     weight: Array
     offset: Array
 
-    def part(self, rows: slice | Array) -> "Rows":
-        return Rows(*(array[rows] for array in self))
+    def columns(self, chosen: Array | list[int]) -> "Rows":
+        return self._replace(x=self.x.T[chosen].T)
 
 
 class Quadratic(NamedTuple):
     gradient: Array
     curvature: Array
-
-
-class Probe(NamedTuple):
-    """For candidates z that are not in the model: zᵀr, the diagonal of zᵀWz, and xᵀWz."""
-
-    gradient: Array
-    curvature: Array
-    cross: Array
 
 
 class Fit(NamedTuple):
@@ -52,7 +44,7 @@ def expit(log_odds: Array) -> Array:
 
 def residuals(rows: Rows, coefficients: Array) -> tuple[Array, Array]:
     """r and w."""
-    p = expit(rows.offset + rows.x @ coefficients)
+    p = expit(rows.offset + rows.x @ coefficients.astype(rows.x.dtype))
     return rows.weight * (rows.y - p), rows.weight * p * (1 - p)
 
 
@@ -62,24 +54,25 @@ def log_likelihood(rows: Rows, coefficients: Array) -> float:
 
 
 def quadratic(rows: Rows, coefficients: Array) -> Quadratic:
-    size = len(coefficients)
-    gradient, curvature = np.zeros(size), np.zeros((size, size))
-    for _, part in _chunks(rows):
-        r, w = residuals(part, coefficients)
-        scaled = part.x * np.sqrt(w)[:, None]
-        gradient += r @ part.x
+    r, w = residuals(rows, coefficients)
+    root, size = np.sqrt(w, dtype=rows.x.dtype)[:, None], len(coefficients)
+    curvature = np.zeros((size, size))
+    for span in _chunks(len(r)):
+        scaled = rows.x[span] * root[span]
         curvature += scaled.T @ scaled
-    return Quadratic(gradient, curvature)
+    return Quadratic(r.astype(rows.x.dtype) @ rows.x, curvature)
 
 
-def probe(rows: Rows, coefficients: Array, z: Array) -> Probe:
-    """All that score tests of every candidate need, from one matrix product."""
-    products, curvature = np.zeros((len(coefficients) + 1, z.shape[1])), np.zeros(z.shape[1])
-    for span, part in _chunks(rows):
-        r, w = residuals(part, coefficients)
-        products += np.vstack([r, part.x.T * w], dtype=z.dtype) @ z[span]
-        curvature += w.astype(z.dtype) @ np.square(z[span])
-    return Probe(products[0], curvature, products[1:])
+class Probe:
+    """All that score tests of the candidates z need: the gradient zᵀr, the diagonal of zᵀWz, and xᵀWz."""
+
+    def __init__(self, rows: Rows, coefficients: Array, z: Array) -> None:
+        r, self._w = (part.astype(z.dtype) for part in residuals(rows, coefficients))
+        self._z, self.gradient = z, r @ z
+        self.curvature = sum(self._w[span] @ np.square(z[span]) for span in _chunks(len(z)))
+
+    def cross(self, x: Array) -> Array:
+        return np.asarray((x.T * self._w) @ self._z)
 
 
 def maximise(rows: Rows, start: Array, tolerance: float = 1e-7, firth: bool = False) -> Fit:
@@ -109,7 +102,5 @@ def triangle(matrix: Array) -> Triangle:
     return [*matrix[np.tril_indices(len(matrix))].tolist()]
 
 
-def _chunks(rows: Rows) -> Iterator[tuple[slice, Rows]]:
-    for start in range(0, len(rows.y), CHUNK):
-        part = rows.part(span := slice(start, start + CHUNK))
-        yield span, part._replace(x=part.x.astype(float, copy=False))
+def _chunks(count: int) -> Iterator[slice]:
+    return (slice(start, start + CHUNK) for start in range(0, count, CHUNK))

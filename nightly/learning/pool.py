@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from nightly.learning import candidates
+from nightly.learning.design import design
 from nightly.learning.examples import SOURCES, Examples
 from nightly.learning.priors import ERAS, Family
 from recovery.terms import Array, Term
@@ -72,7 +73,7 @@ class Pool:
             yield from (Candidate(term, Family.CHANGE + era, era + 1) for term in strongest[:AGEING])
 
     def matrix(self, rows: Array, chosen: Sequence[Candidate]) -> Array:
-        x = candidates.design(self._examples.features, rows, [c.term for c in chosen], np.float32)
+        x = design(self._examples.features, rows, [c.term for c in chosen], np.float32)
         for column, candidate in zip(x.T, chosen, strict=True):
             if candidate.only:
                 column *= self._subsets[rows, candidate.only]

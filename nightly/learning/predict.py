@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nightly.learning.candidates import CHUNK, design
+from nightly.learning.design import CHUNK, design
 from nightly.learning.examples import SOURCES, Examples
 from nightly.learning.logistic import expit
 from recovery.model import Regressions

@@ -6,6 +6,7 @@ from math import log
 import numpy as np
 
 from nightly.learning import candidates, logistic
+from nightly.learning.design import design
 from nightly.learning.examples import SOURCES, Examples
 from nightly.learning.logistic import Fit, Rows
 from recovery.model import Effect, Regression, Regressions
@@ -22,10 +23,10 @@ def fit(examples: Examples) -> Regressions:
     offsets = _source_offsets(examples)
     used, fits = {0: 0}, {}
     for name, index in examples.arms():
-        z = candidates.design(examples.features, index, terms)
+        z = design(examples.features, index, terms)
         rows = Rows(z, examples.y[index], np.ones(len(index)), offsets[examples.source[index]])
         columns = stepwise(rows)
-        final = estimate(rows._replace(x=z[:, columns]))
+        final = estimate(rows.columns(columns))
         places = [used.setdefault(column, len(used)) for column in columns]
         effects = zip(places, final.coefficients.tolist(), np.sqrt(final.covariance.diagonal()).tolist(), strict=True)
         fits[name] = Regression(
@@ -57,10 +58,10 @@ def stepwise(rows: Rows) -> list[int]:
     """The columns of `rows.x` that are kept, in the order in which they entered. Column 0 is the intercept."""
     price = log(len(rows.y)) / 2
     columns = [0]
-    current = logistic.maximise(rows._replace(x=rows.x[:, :1]), np.zeros(1), ROUGH)
+    current = logistic.maximise(rows.columns([0]), np.zeros(1), ROUGH)
     while True:
         moves = [*_additions(rows, columns, current, price), *_removals(columns, current, price)]
-        tried = [(kept, logistic.maximise(rows._replace(x=rows.x[:, kept]), start, ROUGH)) for kept, start in moves]
+        tried = [(kept, logistic.maximise(rows.columns(kept), start, ROUGH)) for kept, start in moves]
         best = max([(columns, current), *tried], key=lambda m: round(m[1].log_likelihood - price * len(m[0]), 6))
         if best[0] is columns:
             return columns
@@ -70,7 +71,8 @@ def stepwise(rows: Rows) -> list[int]:
 def _additions(rows: Rows, columns: list[int], current: Fit, price: float) -> Iterator[tuple[list[int], Array]]:
     if len(columns) * ROWS_PER_TERM >= len(rows.y):
         return
-    gradient, raw, cross = logistic.probe(rows._replace(x=rows.x[:, columns]), current.coefficients, rows.x)
+    probe = logistic.Probe(inside := rows.columns(columns), current.coefficients, rows.x)
+    gradient, raw, cross = probe.gradient, probe.curvature, probe.cross(inside.x)
     information = raw - (cross * (current.covariance @ cross)).sum(0)
     new = information > 1e-6 * raw + 1e-8  # Not constant, and no copy of what is in the model.
     new[columns] = False

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from nightly.learning import logistic
-from nightly.learning.joint import Evidence, Likelihood, Posterior
-from nightly.learning.logistic import Probe, Rows
+from nightly.learning.expansion import Expansion
+from nightly.learning.joint import Evidence, Likelihood, Outside, Posterior
+from nightly.learning.logistic import Rows
 from nightly.learning.pool import Candidate
 from nightly.learning.priors import Family, Priors
 from recovery.terms import Array, Term
@@ -18,9 +19,10 @@ STRONG = 1.0  # gain from which a term is known to matter
 CROWDED = 48  # terms, past which no more enter as mere background
 SURE = 1.28  # standard deviations, from which an effect counts as entered: its sign is then 90% certain
 MAX_TERMS = 96
-SWEEPS = 2  # of the priors, for each Newton step
+SWEEPS = 1  # of the priors, for each Newton step
 DAMPING = 0.7
 LONGEST_STEP = 2.0  # log-odds
+NEAR = 1.0  # log-odds, within which one quadratic stands for the likelihood
 SETTLED = 0.02  # log-odds; the error left after a Newton step of this length is about its square
 
 
@@ -47,16 +49,21 @@ class Search:
         self._widen(candidates)
 
     def run(self, steps: int) -> None:
+        strayed = np.inf
         for _ in range(steps):
-            rows, theta = self.rows(), self._theta[:, self.active]
-            moved = self._refit(rows)
-            if not self._exchange(rows, theta) and moved < 0.3:
+            if strayed > NEAR:
+                expansion, strayed = Expansion(self._blocks, self.active, self._theta[:, self.active]), 0.0
+            likelihood, outside = expansion.of(self.active)
+            strayed += self._refit(likelihood)
+            if not self._exchange(outside) and strayed < 0.3:
                 return
 
     def finish(self, rows: Sequence[Rows]) -> None:
         """Fits the terms that are in the model, on rows that may be more than were searched."""
         for _ in range(12):
-            if self._refit(rows) < SETTLED**0.5:
+            theta = self._theta[:, self.active]
+            gradient, curvature = map(np.array, zip(*map(logistic.quadratic, rows, theta), strict=True))
+            if self._refit(Likelihood(curvature, gradient + np.matvec(curvature, theta))) < SETTLED**0.5:
                 return
 
     def uncertainty(self) -> tuple[Posterior, Array]:
@@ -77,7 +84,7 @@ class Search:
         return Posterior(self.posterior.likelihood, precision), stake[0] + stake[1:]
 
     def rows(self) -> list[Rows]:
-        return [block._replace(x=block.x.T[self.active].T) for block in self._blocks]
+        return [block.columns(self.active) for block in self._blocks]
 
     def chosen(self) -> list[Candidate]:
         return [self._candidates[at] for at in self.active]
@@ -98,11 +105,9 @@ class Search:
         self._evidence = Evidence(*(np.hstack([part, zeros]) for part in self._evidence))
         self._theta, self.entered = np.hstack([self._theta, zeros[1:]]), np.hstack([self.entered, zeros + np.inf])
 
-    def _refit(self, rows: Sequence[Rows]) -> float:
+    def _refit(self, likelihood: Likelihood) -> float:
         """One Newton step, with the priors of the terms in the model brought up to date. Gives its length."""
-        active, theta = self.active, self._theta[:, self.active]
-        gradient, curvature = map(np.array, zip(*map(logistic.quadratic, rows, theta), strict=True))
-        likelihood = Likelihood(curvature, gradient + np.matvec(curvature, theta))
+        active, theta, curvature = self.active, self._theta[:, self.active], likelihood.curvature
         for sweep in range(SWEEPS + 1):
             self.posterior = Posterior(likelihood, 1 / self._spread[:, active])
             if sweep < SWEEPS:
@@ -113,13 +118,9 @@ class Search:
         # Measured on the fitted log-odds, since near copies can trade their coefficients at no cost.
         return float(np.sqrt(np.vecdot(step, np.matvec(curvature, step)) / (curvature[:, 0, 0] + 1)).max())
 
-    def _exchange(self, rows: Sequence[Rows], theta: Array) -> bool:
-        """Score-tests every candidate, and lets terms enter and leave. True if any entered.
-
-        `theta` is where the last Newton step began: the tests must see the same quadratic as the fit.
-        """
-        probes = [logistic.probe(r, at, block.x) for r, at, block in zip(rows, theta, self._blocks, strict=True)]
-        self._evidence = self.posterior.test(Probe(*map(np.array, zip(*probes, strict=True))), theta)
+    def _exchange(self, outside: Outside) -> bool:
+        """Score-tests every candidate, and lets terms enter and leave. True if any entered."""
+        self._evidence = self.posterior.test(outside)
         self._judge()
         self._gain = (self.verdict.mean**2 * self._evidence.information).sum(0) / 2
         # Near copies each look dispensable beside the other, and would leave together.

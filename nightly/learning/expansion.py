@@ -1,0 +1,36 @@
+"""Each strategy's log-likelihood as a quadratic in all candidates, around given coefficients.
+
+While the fit stays near them, terms enter and leave at the cost of one product with the rows for
+each term that is new, and none for the others.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nightly.learning.joint import Likelihood, Outside
+from nightly.learning.logistic import Probe, Rows
+from recovery.terms import Array
+
+
+class Expansion:
+    """`blocks` holds each strategy's rows, with a column for every candidate; `terms` indexes those of `theta`."""
+
+    def __init__(self, blocks: Sequence[Rows], terms: Array, theta: Array) -> None:
+        self._blocks, self._probes, crosses = blocks, [], []
+        for block, at in zip(blocks, theta, strict=True):
+            inside = block.columns(terms)
+            self._probes.append(probe := Probe(inside, at, block.x))
+            crosses.append(probe.cross(inside.x))
+        cross = np.array(crosses, float)
+        self._cross = dict(zip(terms.tolist(), cross.swapaxes(0, 1), strict=True))
+        self._pull = np.array([probe.gradient for probe in self._probes]) + (theta[:, None] @ cross)[:, 0]
+        self._curvature = np.array([probe.curvature for probe in self._probes])
+
+    def of(self, terms: Array) -> tuple[Likelihood, Outside]:
+        if new := [term for term in terms.tolist() if term not in self._cross]:
+            found = [probe.cross(b.columns(new).x) for probe, b in zip(self._probes, self._blocks, strict=True)]
+            self._cross.update(zip(new, np.stack(found, 1), strict=True))
+        cross = np.stack([self._cross[term] for term in terms.tolist()], 1)
+        inside = cross.take(terms, 2)
+        return Likelihood((inside + inside.mT) / 2, self._pull[:, terms]), Outside(self._pull, self._curvature, cross)
