@@ -1,7 +1,7 @@
 """Terms on many rows at once: what `Basis.row` computes for one situation."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from nightly.columns import levels, numbers
 from recovery.terms import Array, Input, Term
 
 CHUNK = 32_768  # rows at a time, so that a term's values stay in the processor's cache
+RECENT = 32  # factors whose values are kept, since pairs and eras use the same few again and again
 
 
 def design(features: pl.DataFrame, rows: Array, terms: Sequence[Term], dtype: type = np.float64) -> Array:
@@ -26,10 +27,11 @@ def design(features: pl.DataFrame, rows: Array, terms: Sequence[Term], dtype: ty
 def _fill(x: Array, features: pl.DataFrame, terms: Sequence[Term]) -> None:
     columns = {column.name: column for column in features}
     read = cache(lambda source: _values(source, columns.get(source.feature)))
+    compute = lru_cache(RECENT)(lambda factor: factor.ramp(read(factor.input)).astype(x.dtype, copy=False))
     for out, term in zip(x.T, terms, strict=True):
-        out[:] = term[0].ramp(read(term[0].input)) if term else 1
+        out[:] = compute(term[0]) if term else 1
         for factor in term[1:]:
-            out *= factor.ramp(read(factor.input)).astype(x.dtype)
+            out *= compute(factor)
 
 
 def _values(source: Input, column: pl.Series | None) -> Array:

@@ -16,13 +16,13 @@ import polars as pl
 from nightly.learning import candidates
 from nightly.learning.design import design
 from nightly.learning.examples import SOURCES, Examples
-from nightly.learning.priors import ERAS, Family
+from nightly.learning.families import ERAS, Family
 from recovery.terms import Array, Term
 
 TAILS = 0.01
 STEPS = 400  # in all, shared out among the features
 CUTS = (3, 7)  # steps of one number, at least and at most
-REFINED, FINE_CUTS = 4, 23  # features with a strong step, and the steps that each is then offered
+REFINED, FINE_CUTS = 4, 31  # features with a strong step, and the steps that each is then offered
 YOUNGEST_ERA = 150  # rows
 AGEING = 12  # strongest terms that are offered with each era
 
@@ -49,21 +49,21 @@ class Pool:
         subsets = [(examples.age >= age, Family.ERA) for age in self.eras]
         subsets += [(examples.source == at, Family[SOURCES[at].upper()]) for at in examples.other_sources()]
         subsets += [(examples.retired, Family.RETIRED)] if examples.retired.any() else []
-        self._subsets = np.column_stack([np.ones(len(examples), bool), *(rows for rows, _ in subsets)])
-        self._levels = [Candidate((), family, at) for at, (_, family) in enumerate(subsets, 1)]
+        self._subsets = np.array([np.ones(len(examples), bool), *(rows for rows, _ in subsets)])
+        self.levels = [Candidate((), Family.INTERCEPT)]
+        self.levels += [Candidate((), family, at) for at, (_, family) in enumerate(subsets, 1)]
 
     def first(self) -> list[Candidate]:
         cuts = int(np.clip(STEPS // max(1, self._examples.features.width), *CUTS))
         self._factors = factors = candidates.factors(self._examples, TAILS, cuts)
-        singles = [Candidate((f,), Family.PLAIN if f.above is None else Family.STEP) for f in factors]
-        return [Candidate((), Family.INTERCEPT), *self._levels, *singles]
+        return [Candidate((f,), Family.PLAIN if f.above is None else Family.STEP) for f in factors]
 
     def second(self, strongest: Sequence[Term], most_pairs: int) -> Iterator[Candidate]:
         """What is worth offering only for terms that are known to matter."""
         stepped = [*dict.fromkeys(f.input.feature for (f,) in strongest if f.above is not None)][:REFINED]
         narrow = replace(self._examples, features=self._examples.features.select(pl.selectors.by_name(stepped)))
         finer = candidates.factors(narrow, TAILS, FINE_CUTS)
-        yield from (Candidate((f,), Family.STEP) for f in finer if f not in self._factors)
+        yield from (Candidate((f,), Family.STEP) for f in finer if f.above is not None)
         # Pairs of two strong terms first; with rows to spare, a strong term with any other.
         strong = [factor for (factor,) in strongest]
         ranked = [*dict.fromkeys([*strong, *sorted(self._factors, key=lambda factor: factor.above is not None)])]
@@ -74,7 +74,8 @@ class Pool:
 
     def matrix(self, rows: Array, chosen: Sequence[Candidate]) -> Array:
         x = design(self._examples.features, rows, [c.term for c in chosen], np.float32)
+        subsets = self._subsets.take(rows, 1)
         for column, candidate in zip(x.T, chosen, strict=True):
             if candidate.only:
-                column *= self._subsets[rows, candidate.only]
+                column *= subsets[candidate.only]
         return x

@@ -6,64 +6,68 @@ import numpy as np
 
 from nightly.learning import logistic
 from nightly.learning.expansion import Expansion
-from nightly.learning.joint import Evidence, Likelihood, Outside, Posterior
+from nightly.learning.families import Family
+from nightly.learning.joint import Likelihood, Posterior
 from nightly.learning.logistic import Rows
 from nightly.learning.pool import Candidate
-from nightly.learning.priors import Family, Priors
+from nightly.learning.priors import Priors
 from recovery.terms import Array, Term
 
 ENTER, LEAVE = 0.15, 0.05  # expected gain in log-likelihood, summed over the strategies
-PLAIN_BONUS = 5.0  # A plain term is no near copy of another, so it may stay in as background for less.
+PLAIN_BONUS = 8.0  # A plain term is no near copy of another, so it may stay in as background for less.
 ALONE = 0.05  # of what a term would gain if no other could stand in for it, which it is credited at least
 STRONG = 1.0  # gain from which a term is known to matter
 CROWDED = 48  # terms, past which no more enter as mere background
+RUNNERS_UP = 40  # steps that did not enter, and are offered again
 SURE = 1.28  # standard deviations, from which an effect counts as entered: its sign is then 90% certain
 MAX_TERMS = 96
-SWEEPS = 1  # of the priors, for each Newton step
-DAMPING = 0.7
+DAMPING = 0.65  # Priors all move at once, so near copies would each take up what the other has let go.
 LONGEST_STEP = 2.0  # log-odds
 NEAR = 1.0  # log-odds, within which one quadratic stands for the likelihood
-SETTLED = 0.02  # log-odds; the error left after a Newton step of this length is about its square
+SETTLED = 0.14  # log-odds; the error left after a Newton step of this length is about its square
 
 
 class Search:
-    """`blocks` holds each strategy's rows, with a column for every candidate. Intercepts never leave.
+    """Arrays over coefficients are (1 + strategies, candidates), with the shared effects in row 0.
 
-    Arrays over coefficients are (1 + strategies, candidates), with the shared effects in row 0.
+    It starts from terms that never leave.
     """
 
-    def __init__(self, blocks: Sequence[Rows], candidates: Sequence[Candidate]) -> None:
-        self._blocks, self._priors = blocks, Priors(len(blocks))
-        self._candidates: list[Candidate] = []
-        self._kept = self.active = np.flatnonzero([not candidate.term for candidate in candidates])
-        none = np.zeros((len(blocks) + 1, 0))
-        self._spread, self._evidence = none, Evidence(none, none)
-        self._theta, self.entered = none[1:], none
+    def __init__(self, strategies: int, levels: Sequence[Candidate]) -> None:
+        self._priors, self._candidates, self._lasting = Priors(strategies), levels, len(levels)
+        self.active = np.arange(len(levels))
+        self._spread = self._priors.starting(np.array([candidate.family for candidate in levels]))
+        self._theta, self.entered = np.zeros_like(self._spread[1:]), np.full_like(self._spread, np.inf)
         """When each effect entered, less a fraction that puts the stronger first. Infinite while it has not."""
         self._clock = 0
-        self._widen(candidates)
 
-    def offer(self, blocks: Sequence[Rows], candidates: Sequence[Candidate]) -> None:
-        """More candidates, on the same rows."""
-        self._blocks = [a._replace(x=np.vstack([a.x.T, b.x.T]).T) for a, b in zip(self._blocks, blocks, strict=True)]
-        self._widen(candidates)
-
-    def run(self, steps: int) -> None:
+    def run(self, blocks: Sequence[Rows], candidates: Sequence[Candidate], steps: int) -> None:
+        """`candidates` start with those `chosen`. `blocks` holds each strategy's rows, with a column for each."""
+        self._offer(candidates)
         strayed = np.inf
         for _ in range(steps):
             if strayed > NEAR:
-                expansion, strayed = Expansion(self._blocks, self.active, self._theta[:, self.active]), 0.0
+                expansion, strayed = Expansion(blocks, self.active, self._theta[:, self.active]), 0.0
             likelihood, outside = expansion.of(self.active)
-            strayed += self._refit(likelihood)
-            if not self._exchange(outside) and strayed < 0.3:
+            strayed += (moved := self._refit(likelihood))
+            self._evidence = self.posterior.test(outside)
+            self._judge()
+            if not self._exchange() and moved < SETTLED:
                 return
 
-    def finish(self, rows: Sequence[Rows]) -> None:
-        """Fits the terms that are in the model, on rows that may be more than were searched."""
+    def finish(self, rows: Sequence[Rows], sweeps: int) -> None:
+        """Fits the terms that are in the model, on rows that may be more than were searched.
+
+        The priors are brought up to date `sweeps` times for each Newton step.
+        """
         for _ in range(12):
             theta = self._theta[:, self.active]
             gradient, curvature = map(np.array, zip(*map(logistic.quadratic, rows, theta), strict=True))
-            if self._refit(Likelihood(curvature, gradient + np.matvec(curvature, theta))) < SETTLED**0.5:
+            moved = self._refit(likelihood := Likelihood(curvature, gradient + np.matvec(curvature, theta)))
+            for _ in range(sweeps):
+                self._judge()
+                self._refit(likelihood)
+            if moved < SETTLED:
                 return
 
     def uncertainty(self) -> tuple[Posterior, Array]:
@@ -83,65 +87,63 @@ class Search:
         stake = ((verdict.variance + verdict.mean**2) * information) @ left_out / np.append(weight.sum(), weight)
         return Posterior(self.posterior.likelihood, precision), stake[0] + stake[1:]
 
-    def rows(self) -> list[Rows]:
-        return [block.columns(self.active) for block in self._blocks]
-
     def chosen(self) -> list[Candidate]:
         return [self._candidates[at] for at in self.active]
 
+    def runners_up(self) -> list[Candidate]:
+        """What is not in the model, without the least promising steps."""
+        idle = self._ranked[~np.isin(self._ranked, self.active)]
+        steps = self._families[idle] == Family.STEP
+        return [self._candidates[at] for at in (*idle[~steps], *idle[steps][:RUNNERS_UP])]
+
     def strongest(self) -> list[Term]:
         """Of the terms with one factor."""
-        ranked = self.active[np.argsort(-self._gain[self.active], kind="stable")]
+        ranked = self._ranked[np.isin(self._ranked, self.active)]
         found = (self._candidates[at] for at in ranked if self._gain[at] > STRONG)
         return [*dict.fromkeys(candidate.term for candidate in found if len(candidate.term) == 1)]
 
-    def _widen(self, candidates: Sequence[Candidate]) -> None:
-        self._candidates += candidates
-        self._families = np.array([candidate.family for candidate in self._candidates])
-        self._groups = np.array([candidate.group for candidate in self._candidates])
-        spread = self._priors.starting(self._families[-len(candidates) :])
-        zeros = np.zeros_like(spread)
-        self._spread = np.hstack([self._spread, spread])
-        self._evidence = Evidence(*(np.hstack([part, zeros]) for part in self._evidence))
-        self._theta, self.entered = np.hstack([self._theta, zeros[1:]]), np.hstack([self.entered, zeros + np.inf])
+    def _offer(self, candidates: Sequence[Candidate]) -> None:
+        def carried(values: Array, blank: float) -> Array:
+            wider = np.full((len(values), len(candidates)), blank)
+            wider[:, : len(self.active)] = values[:, self.active]
+            return wider
+
+        self._theta, self.entered = carried(self._theta, 0.0), carried(self.entered, np.inf)
+        self._spread = carried(self._spread, 1.0)
+        self._candidates, self.active = candidates, np.arange(len(self.active))
+        self._families = np.array([candidate.family for candidate in candidates])
+        self._groups = np.array([candidate.group for candidate in candidates])
 
     def _refit(self, likelihood: Likelihood) -> float:
-        """One Newton step, with the priors of the terms in the model brought up to date. Gives its length."""
-        active, theta, curvature = self.active, self._theta[:, self.active], likelihood.curvature
-        for sweep in range(SWEEPS + 1):
-            self.posterior = Posterior(likelihood, 1 / self._spread[:, active])
-            if sweep < SWEEPS:
-                self._judge()
-                self._spread[:, active] += DAMPING * (self.verdict.spread - self._spread)[:, active]
-        step = self.posterior.theta - theta
-        self._theta[:, active] += step.clip(-LONGEST_STEP, LONGEST_STEP)
+        """One Newton step. Gives its length."""
+        self.posterior = Posterior(likelihood, 1 / self._spread[:, self.active])
+        step, curvature = self.posterior.theta - self._theta[:, self.active], likelihood.curvature
+        self._theta[:, self.active] += step.clip(-LONGEST_STEP, LONGEST_STEP)
         # Measured on the fitted log-odds, since near copies can trade their coefficients at no cost.
-        return float(np.sqrt(np.vecdot(step, np.matvec(curvature, step)) / (curvature[:, 0, 0] + 1)).max())
+        return float(np.sqrt(abs(np.vecdot(step, np.matvec(curvature, step))) / (curvature[:, 0, 0] + 1)).max())
 
-    def _exchange(self, outside: Outside) -> bool:
-        """Score-tests every candidate, and lets terms enter and leave. True if any entered."""
-        self._evidence = self.posterior.test(outside)
-        self._judge()
+    def _judge(self) -> None:
+        """Brings the priors up to date with the evidence."""
+        self._evidence.information[:, self.active], self._evidence.score[:, self.active] = self.posterior.evidence()
+        self.verdict = verdict = self._priors.judge(self._evidence, self._families)
+        self._spread += DAMPING * (verdict.spread - self._spread)
+        self._clock += 1
+        strength = verdict.mean**2 / verdict.variance
+        holds = strength > SURE**2
+        self.entered = np.where(holds, np.minimum(self.entered, self._clock - strength / (1 + strength)), np.inf)
+
+    def _exchange(self) -> bool:
+        """Lets terms enter and leave. True if any entered."""
         self._gain = (self.verdict.mean**2 * self._evidence.information).sum(0) / 2
         # Near copies each look dispensable beside the other, and would leave together.
         alone = (self.posterior.theta**2 * self.posterior.likelihood.curvature.diagonal(0, 1, 2)).sum(0) / 2
         self._gain[self.active] = np.maximum(self._gain[self.active], ALONE * alone)
-        ranked = np.argsort(-self._gain, kind="stable")
+        self._ranked = ranked = np.argsort(-self._gain, kind="stable")
         claim = self._gain.copy()
-        plain = ranked[self._families[ranked] == Family.PLAIN]
-        claim[plain[:CROWDED]] *= PLAIN_BONUS
-        staying = self.active[np.isin(self.active, self._kept) | (claim[self.active] > LEAVE)]
+        claim[ranked[self._families[ranked] == Family.PLAIN][:CROWDED]] *= PLAIN_BONUS
+        staying = self.active[(self.active < self._lasting) | (claim[self.active] > LEAVE)]
         ranked = ranked[(claim[ranked] > ENTER) & ~np.isin(ranked, self.active)]
         entering = ranked[np.sort(np.unique(self._groups[ranked], return_index=True)[1])][: MAX_TERMS - len(staying)]
         self._spread[:, entering], self._theta[:, entering] = self.verdict.spread[:, entering], 0
         self.active = np.concatenate([staying, entering])
         return len(entering) > 0
-
-    def _judge(self) -> None:
-        inside = self.posterior.evidence()
-        self._evidence.information[:, self.active], self._evidence.score[:, self.active] = inside
-        self.verdict = verdict = self._priors.judge(self._evidence, self._families)
-        self._clock += 1
-        strength = verdict.mean**2 / verdict.variance
-        holds = strength > SURE**2
-        self.entered = np.where(holds, np.minimum(self.entered, self._clock - strength / (1 + strength)), np.inf)

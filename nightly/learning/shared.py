@@ -1,6 +1,6 @@
 """The default method: logit p = x·(β + δ[strategy]), so that strategies share what they have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from nightly.learning import logistic
 from nightly.learning.examples import Examples
 from nightly.learning.logistic import Rows
 from nightly.learning.pool import Candidate, Pool
-from nightly.learning.priors import Family
+from nightly.learning.families import Family
 from nightly.learning.search import Search
 from recovery import terms
 from recovery.model import Effect, Regression, Regressions
@@ -18,8 +18,9 @@ from recovery.terms import Array
 OPTIMISM = 1.25  # standard deviations from the estimate to the bound
 SLOPE_DOUBT = 0.1  # how much doubt about slopes counts in the bound, beside that about the level
 WIDENING = 1.25  # of an effect's interval, for the doubt about the priors themselves; set in simulation
-SEARCH_ROWS = 60_000  # on which terms are chosen; the coefficients are fitted on all rows
+FIRST_ROWS, SECOND_ROWS = 24_000, 60_000  # on which terms are chosen; the coefficients are fitted on all rows
 FIRST_STEPS, SECOND_STEPS = 2, 3
+SWEEPS_ON_NEW_ROWS = 5
 ROWS_PER_EXTRA_STEP = 1500  # of one strategy: with plenty of data, one feature can bear many steps
 MAX_EXTRA_STEPS = 4
 FEWEST_PAIRS, ROWS_PER_PAIRED_TERM = 15, 200  # Pairs on offer grow with the square of a strategy's rows,
@@ -28,7 +29,6 @@ PAIR_CELLS = 12e6  # up to this many rows × pairs.
 
 def fit(examples: Examples) -> Regressions:
     arms, pool = dict(examples.arms()), Pool(examples)
-    samples = [_sample(rows, SEARCH_ROWS // len(arms)) for rows in arms.values()]
 
     def blocks(parts: Sequence[Array], chosen: Sequence[Candidate]) -> list[Rows]:
         matrices = np.split(pool.matrix(np.concatenate(parts), chosen), np.cumsum([*map(len, parts)])[:-1])
@@ -37,17 +37,20 @@ def fit(examples: Examples) -> Regressions:
             for x, rows in zip(matrices, parts, strict=True)
         ]
 
-    offered = pool.first()
-    search = Search(blocks(samples, offered), offered)
-    extra = min(MAX_EXTRA_STEPS, len(examples) // len(arms) // ROWS_PER_EXTRA_STEP)
-    search.run(FIRST_STEPS + extra)
-    pairs = FEWEST_PAIRS + (len(examples) / len(arms) / ROWS_PER_PAIRED_TERM) ** 2
-    pairs = int(min(pairs, PAIR_CELLS / sum(map(len, samples))))
-    if more := [*pool.second(search.strongest(), pairs)]:
-        search.offer(blocks(samples, more), more)
-    search.run(SECOND_STEPS + extra)
-    sampled = sum(map(len, samples)) < len(examples)
-    search.finish(blocks([*arms.values()], search.chosen()) if sampled else search.rows())
+    def explore(offered: Iterable[Candidate], most_rows: int, steps: int) -> list[Rows]:
+        candidates = [*dict.fromkeys([*search.chosen(), *offered])]
+        rows = blocks([_sample(rows, most_rows // len(arms)) for rows in arms.values()], candidates)
+        search.run(rows, candidates, steps + min(MAX_EXTRA_STEPS, int(each / ROWS_PER_EXTRA_STEP)))
+        return rows
+
+    search, each = Search(len(arms), pool.levels), len(examples) / len(arms)
+    pairs = int(min(FEWEST_PAIRS + (each / ROWS_PER_PAIRED_TERM) ** 2, PAIR_CELLS / min(len(examples), SECOND_ROWS)))
+    explore(pool.first(), FIRST_ROWS, FIRST_STEPS)
+    rows = explore([*search.runners_up(), *pool.second(search.strongest(), pairs)], SECOND_ROWS, SECOND_STEPS)
+    if sum(len(block.y) for block in rows) < len(examples):
+        search.finish(blocks([*arms.values()], search.chosen()), SWEEPS_ON_NEW_ROWS)
+    else:
+        search.finish([block.columns(search.active) for block in rows], sweeps=1)
     return _model(search, pool, {name: examples.y[rows] for name, rows in arms.items()})
 
 
