@@ -58,7 +58,7 @@ def _sparse(rates: dict[float, float], backgrounds: Sequence[float] = (1,), size
 
 
 NONE = _one_of(_BACKGROUNDS[0])
-_CHANGE = _sparse({_RARE: 6, 0.1: 1, 0.3: 1}, sizes=(2, 1)), _sparse({_RARE: 6, 0.03: 1, 0.1: 1})
+_CHANGE = _sparse({_RARE: 40, 0.1: 1, 0.3: 1}, sizes=(2, 1)), _sparse({_RARE: 30, 0.03: 1, 0.1: 1})
 
 BELIEFS: dict[int, tuple[Belief, Belief]] = {
     Family.INTERCEPT: (
