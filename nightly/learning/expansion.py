@@ -17,15 +17,15 @@ class Expansion:
     """`blocks` holds each strategy's rows, with a column for every candidate; `terms` indexes those of `theta`."""
 
     def __init__(self, blocks: Sequence[Rows], terms: Array, theta: Array) -> None:
-        self._blocks, self._probes, crosses = blocks, [], []
+        self._blocks, self._probes, scores, crosses = blocks, [], [], []
         for block, at in zip(blocks, theta, strict=True):
-            inside = block.columns(terms)
-            self._probes.append(probe := Probe(inside, at, block.x))
+            self._probes.append(probe := Probe(inside := block.columns(terms), at, block.x))
+            scores.append(probe.of_columns())
             crosses.append(probe.cross(inside.x))
+        gradient, self._curvature = np.stack(scores, 1)
         cross = np.array(crosses, float)
         self._cross = dict(zip(terms.tolist(), cross.swapaxes(0, 1), strict=True))
-        self._pull = np.array([probe.gradient for probe in self._probes]) + (theta[:, None] @ cross)[:, 0]
-        self._curvature = np.array([probe.curvature for probe in self._probes])
+        self._pull = gradient + (theta[:, None] @ cross)[:, 0]
 
     def of(self, terms: Array) -> tuple[Likelihood, Outside]:
         if new := [term for term in terms.tolist() if term not in self._cross]:

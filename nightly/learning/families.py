@@ -23,11 +23,12 @@ class Family(IntEnum):
     PLAIN = 1
     STEP = 2
     PAIR = 3
-    ERA = 4
-    IMPORTED = 5
-    REVIEWED = 6
-    RETIRED = 7
-    CHANGE = 8
+    SCREENED = 4
+    ERA = 5
+    IMPORTED = 6
+    REVIEWED = 7
+    RETIRED = 8
+    CHANGE = 9
     """And the numbers after it: one family for each era, since changes come together."""
 
 
@@ -39,7 +40,13 @@ class Belief(NamedTuple):
 
 # Weights of SCALES: for the background that every term has, from none to much, and for effects that stand out.
 _BACKGROUNDS = np.array(
-    [[1, 0, 0, 0, 0, 0], [0.6, 0.4, 0, 0, 0, 0], [0, 0.9, 0.1, 0, 0, 0], [0, 0.55, 0.45, 0, 0, 0], [0, 0.1, 0.8, 0.1, 0, 0]]
+    [
+        [1, 0, 0, 0, 0, 0],
+        [0.6, 0.4, 0, 0, 0, 0],
+        [0, 0.9, 0.1, 0, 0, 0],
+        [0, 0.55, 0.45, 0, 0, 0],
+        [0, 0.1, 0.8, 0.1, 0, 0],
+    ]
 )
 _SIZES = np.array([[0, 0, 0.3, 0.55, 0.14, 0.01], [0, 0, 0.05, 0.35, 0.52, 0.08]])
 _RARE = 0.0002
@@ -64,7 +71,10 @@ BELIEFS: dict[int, tuple[Belief, Belief]] = {
     Family.INTERCEPT: (
         _one_of([0, 0, 0, 0, 0, 1]),
         _one_of(
-            [0, 0.2, 0.6, 0.19, 0.01, 0], [0, 0, 0.15, 0.75, 0.09, 0.01], [0, 0, 0.05, 0.65, 0.29, 0.01], [0, 0, 0, 0.2, 0.65, 0.15]
+            [0, 0.2, 0.6, 0.19, 0.01, 0],
+            [0, 0, 0.15, 0.75, 0.09, 0.01],
+            [0, 0, 0.05, 0.65, 0.29, 0.01],
+            [0, 0, 0, 0.2, 0.65, 0.15],
         ),
     ),
     Family.PLAIN: (
@@ -79,6 +89,7 @@ BELIEFS: dict[int, tuple[Belief, Belief]] = {
         _sparse({_RARE: 3, 0.01: 1, 0.03: 2, 0.1: 2, 0.3: 1}, sizes=(1,)),
         _sparse({_RARE: 15, 0.003: 6, 0.01: 6, 0.03: 3, 0.1: 1}),
     ),
+    Family.SCREENED: (_sparse({0.001: 1}, sizes=(1,)), _sparse({_RARE: 1})),
     Family.ERA: (
         _sparse({_RARE: 2, 0.01: 2, 0.03: 2, 0.1: 1}),
         _sparse({_RARE: 2, 0.01: 1, 0.03: 2, 0.1: 2, 0.3: 1}, backgrounds=(3, 1)),

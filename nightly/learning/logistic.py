@@ -15,6 +15,8 @@ from recovery.terms import Array
 CHUNK = 2048  # rows at a time, which keeps products in cache; they have the precision of x, and their sums double
 JITTER = 1e-10
 
+_quiet = np.errstate(invalid="ignore")  # OpenBLAS now and then raises this flag on a product that is sound.
+
 
 class Rows(NamedTuple):
     x: Array
@@ -42,6 +44,7 @@ def expit(log_odds: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-log_odds.clip(-35, 35))))
 
 
+@_quiet
 def residuals(rows: Rows, coefficients: Array) -> tuple[Array, Array]:
     """r and w."""
     p = expit(rows.offset + rows.x @ coefficients.astype(rows.x.dtype))
@@ -53,6 +56,7 @@ def log_likelihood(rows: Rows, coefficients: Array) -> float:
     return float(rows.weight @ (rows.y * log_odds - np.maximum(log_odds, 0) - np.log1p(np.exp(-abs(log_odds)))))
 
 
+@_quiet
 def quadratic(rows: Rows, coefficients: Array) -> Quadratic:
     r, w = residuals(rows, coefficients)
     root, size = np.sqrt(w, dtype=rows.x.dtype)[:, None], len(coefficients)
@@ -64,15 +68,28 @@ def quadratic(rows: Rows, coefficients: Array) -> Quadratic:
 
 
 class Probe:
-    """All that score tests of the candidates z need: the gradient zᵀr, the diagonal of zᵀWz, and xᵀWz."""
+    """All that score tests of the candidates z need: zᵀr, the diagonal of zᵀWz, and xᵀWz."""
 
     def __init__(self, rows: Rows, coefficients: Array, z: Array) -> None:
-        r, self._w = (part.astype(z.dtype) for part in residuals(rows, coefficients))
-        self._z, self.gradient = z, r @ z
-        self.curvature = sum(self._w[span] @ np.square(z[span]) for span in _chunks(len(z)))
+        self._z = z
+        self._r, self._w = (part.astype(z.dtype) for part in residuals(rows, coefficients))
 
+    def of_columns(self) -> tuple[Array, Array]:
+        """The gradient, and the diagonal of the curvature."""
+        return self._scores(self._r, self._w)
+
+    def of_products(self, x: Array) -> tuple[Array, Array]:
+        """The same for each column of x times each of z."""
+        return self._scores(x.T * self._r, np.square(x.T) * self._w)
+
+    @_quiet
     def cross(self, x: Array) -> Array:
         return np.asarray((x.T * self._w) @ self._z)
+
+    @_quiet
+    def _scores(self, r: Array, w: Array) -> tuple[Array, Array]:
+        z = self._z
+        return r @ z, np.sum([w[..., span] @ np.square(z[span]) for span in _chunks(len(z))], 0)
 
 
 def maximise(rows: Rows, start: Array, tolerance: float = 1e-7, firth: bool = False) -> Fit:

@@ -5,9 +5,8 @@ lower". They are zero for a live decision, so they are left out of the published
 they leave uncertain widens its intervals. That is how old evidence fades.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +38,14 @@ class Candidate(NamedTuple):
         return hash((bool(self.only), *((f.input.feature, f.input.level) for f in self.term)))
 
 
+def distinct(offered: Iterable[Candidate]) -> list[Candidate]:
+    """A term that is offered in two families stays in the first."""
+    firsts: dict[tuple[Term, int], Candidate] = {}
+    for candidate in offered:
+        firsts.setdefault((candidate.term, candidate.only), candidate)
+    return [*firsts.values()]
+
+
 class Pool:
     def __init__(self, examples: Examples) -> None:
         self._examples = examples
@@ -55,20 +62,15 @@ class Pool:
 
     def first(self) -> list[Candidate]:
         cuts = int(np.clip(STEPS // max(1, self._examples.features.width), *CUTS))
-        self._factors = factors = candidates.factors(self._examples, TAILS, cuts)
+        factors = candidates.factors(self._examples, TAILS, cuts)
         return [Candidate((f,), Family.PLAIN if f.above is None else Family.STEP) for f in factors]
 
-    def second(self, strongest: Sequence[Term], most_pairs: int) -> Iterator[Candidate]:
+    def second(self, strongest: Sequence[Term]) -> Iterator[Candidate]:
         """What is worth offering only for terms that are known to matter."""
         stepped = [*dict.fromkeys(f.input.feature for (f,) in strongest if f.above is not None)][:REFINED]
         narrow = replace(self._examples, features=self._examples.features.select(pl.selectors.by_name(stepped)))
         finer = candidates.factors(narrow, TAILS, FINE_CUTS)
         yield from (Candidate((f,), Family.STEP) for f in finer if f.above is not None)
-        # Pairs of two strong terms first; with rows to spare, a strong term with any other.
-        strong = [factor for (factor,) in strongest]
-        ranked = [*dict.fromkeys([*strong, *sorted(self._factors, key=lambda factor: factor.above is not None)])]
-        pairs = ((a, b) for at, b in enumerate(ranked) for a in strong[:at] if a.input.feature != b.input.feature)
-        yield from (Candidate(pair, Family.PAIR) for pair in islice(pairs, most_pairs))
         for era in range(len(self.eras)):
             yield from (Candidate(term, Family.CHANGE + era, era + 1) for term in strongest[:AGEING])
 

@@ -72,7 +72,7 @@ def _additions(rows: Rows, columns: list[int], current: Fit, price: float) -> It
     if len(columns) * ROWS_PER_TERM >= len(rows.y):
         return
     probe = logistic.Probe(inside := rows.columns(columns), current.coefficients, rows.x)
-    gradient, raw, cross = probe.gradient, probe.curvature, probe.cross(inside.x)
+    (gradient, raw), cross = probe.of_columns(), probe.cross(inside.x)
     information = raw - (cross * (current.covariance @ cross)).sum(0)
     new = information > 1e-6 * raw + 1e-8  # Not constant, and no copy of what is in the model.
     new[columns] = False

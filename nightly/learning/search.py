@@ -34,7 +34,7 @@ class Search:
     """
 
     def __init__(self, strategies: int, levels: Sequence[Candidate]) -> None:
-        self._priors, self._candidates, self._lasting = Priors(strategies), levels, len(levels)
+        self._priors, self.candidates, self._lasting = Priors(strategies), levels, len(levels)
         self.active = np.arange(len(levels))
         self._spread = self._priors.starting(np.array([candidate.family for candidate in levels]))
         self._theta, self.entered = np.zeros_like(self._spread[1:]), np.full_like(self._spread, np.inf)
@@ -47,7 +47,7 @@ class Search:
         strayed = np.inf
         for _ in range(steps):
             if strayed > NEAR:
-                expansion, strayed = Expansion(blocks, self.active, self._theta[:, self.active]), 0.0
+                expansion, strayed = Expansion(blocks, self.active, self.theta), 0.0
             likelihood, outside = expansion.of(self.active)
             strayed += (moved := self._refit(likelihood))
             self._evidence = self.posterior.test(outside)
@@ -61,7 +61,7 @@ class Search:
         The priors are brought up to date `sweeps` times for each Newton step.
         """
         for _ in range(12):
-            theta = self._theta[:, self.active]
+            theta = self.theta
             gradient, curvature = map(np.array, zip(*map(logistic.quadratic, rows, theta), strict=True))
             moved = self._refit(likelihood := Likelihood(curvature, gradient + np.matvec(curvature, theta)))
             for _ in range(sweeps):
@@ -81,25 +81,33 @@ class Search:
         widest = np.minimum(1 / self._spread, information.clip(1, 10))
         precision = np.clip(1 / verdict.variance - information, widest, 1 / self._spread)[:, self.active]
         weight = self.posterior.likelihood.curvature[:, 0, 0] + 1
-        left_out = np.array([not candidate.only for candidate in self._candidates])
+        left_out = np.array([not candidate.only for candidate in self.candidates])
         left_out[self.active] = False
         # Only the part of a term that the model's own terms cannot stand in for is at stake.
         stake = ((verdict.variance + verdict.mean**2) * information) @ left_out / np.append(weight.sum(), weight)
         return Posterior(self.posterior.likelihood, precision), stake[0] + stake[1:]
 
+    @property
+    def theta(self) -> Array:
+        """(strategies, terms in the model)."""
+        return self._theta[:, self.active]
+
+    def ranked(self) -> Array:
+        """`active`, the strongest first."""
+        return np.asarray(self._ranked[np.isin(self._ranked, self.active)])
+
     def chosen(self) -> list[Candidate]:
-        return [self._candidates[at] for at in self.active]
+        return [self.candidates[at] for at in self.active]
 
     def runners_up(self) -> list[Candidate]:
         """What is not in the model, without the least promising steps."""
         idle = self._ranked[~np.isin(self._ranked, self.active)]
         steps = self._families[idle] == Family.STEP
-        return [self._candidates[at] for at in (*idle[~steps], *idle[steps][:RUNNERS_UP])]
+        return [self.candidates[at] for at in np.append(idle[~steps], idle[steps][:RUNNERS_UP]).tolist()]
 
     def strongest(self) -> list[Term]:
         """Of the terms with one factor."""
-        ranked = self._ranked[np.isin(self._ranked, self.active)]
-        found = (self._candidates[at] for at in ranked if self._gain[at] > STRONG)
+        found = (self.candidates[at] for at in self.ranked() if self._gain[at] > STRONG)
         return [*dict.fromkeys(candidate.term for candidate in found if len(candidate.term) == 1)]
 
     def _offer(self, candidates: Sequence[Candidate]) -> None:
@@ -110,14 +118,14 @@ class Search:
 
         self._theta, self.entered = carried(self._theta, 0.0), carried(self.entered, np.inf)
         self._spread = carried(self._spread, 1.0)
-        self._candidates, self.active = candidates, np.arange(len(self.active))
+        self.candidates, self.active = candidates, np.arange(len(self.active))
         self._families = np.array([candidate.family for candidate in candidates])
         self._groups = np.array([candidate.group for candidate in candidates])
 
     def _refit(self, likelihood: Likelihood) -> float:
         """One Newton step. Gives its length."""
         self.posterior = Posterior(likelihood, 1 / self._spread[:, self.active])
-        step, curvature = self.posterior.theta - self._theta[:, self.active], likelihood.curvature
+        step, curvature = self.posterior.theta - self.theta, likelihood.curvature
         self._theta[:, self.active] += step.clip(-LONGEST_STEP, LONGEST_STEP)
         # Measured on the fitted log-odds, since near copies can trade their coefficients at no cost.
         return float(np.sqrt(abs(np.vecdot(step, np.matvec(curvature, step))) / (curvature[:, 0, 0] + 1)).max())

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from nightly.learning import logistic
+from nightly.learning import logistic, pairs
 from nightly.learning.examples import Examples
-from nightly.learning.logistic import Rows
-from nightly.learning.pool import Candidate, Pool
 from nightly.learning.families import Family
+from nightly.learning.logistic import Rows
+from nightly.learning.pool import Candidate, Pool, distinct
 from nightly.learning.search import Search
 from recovery import terms
 from recovery.model import Effect, Regression, Regressions
@@ -38,15 +38,16 @@ def fit(examples: Examples) -> Regressions:
         ]
 
     def explore(offered: Iterable[Candidate], most_rows: int, steps: int) -> list[Rows]:
-        candidates = [*dict.fromkeys([*search.chosen(), *offered])]
+        candidates = distinct([*search.chosen(), *offered])
         rows = blocks([_sample(rows, most_rows // len(arms)) for rows in arms.values()], candidates)
         search.run(rows, candidates, steps + min(MAX_EXTRA_STEPS, int(each / ROWS_PER_EXTRA_STEP)))
         return rows
 
     search, each = Search(len(arms), pool.levels), len(examples) / len(arms)
-    pairs = int(min(FEWEST_PAIRS + (each / ROWS_PER_PAIRED_TERM) ** 2, PAIR_CELLS / min(len(examples), SECOND_ROWS)))
-    explore(pool.first(), FIRST_ROWS, FIRST_STEPS)
-    rows = explore([*search.runners_up(), *pool.second(search.strongest(), pairs)], SECOND_ROWS, SECOND_STEPS)
+    likely = int(min(FEWEST_PAIRS + (each / ROWS_PER_PAIRED_TERM) ** 2, PAIR_CELLS / min(len(examples), SECOND_ROWS)))
+    screened = [*pairs.screened(search, explore(pool.first(), FIRST_ROWS, FIRST_STEPS))]
+    offered = [*search.runners_up(), *pool.second(search.strongest()), *pairs.likely(search, likely), *screened]
+    rows = explore(offered, SECOND_ROWS, SECOND_STEPS)
     if sum(len(block.y) for block in rows) < len(examples):
         search.finish(blocks([*arms.values()], search.chosen()), SWEEPS_ON_NEW_ROWS)
     else:

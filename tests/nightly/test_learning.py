@@ -6,8 +6,8 @@ from scipy.special import expit
 
 from nightly.explain import explain
 from nightly.learning import Examples, candidates, fit, logistic, predict, published
-from nightly.learning.joint import Likelihood, Posterior
-from nightly.learning.logistic import Probe, Rows
+from nightly.learning.joint import Likelihood, Outside, Posterior
+from nightly.learning.logistic import Rows
 from recovery.scorer import Scorer
 from tests.support import data
 
@@ -98,7 +98,7 @@ def test_the_block_arrow_posterior_equals_the_dense_one():
     to_theta = spread([np.eye(size)] * arms)[size : 2 * size]
     assert posterior.covariance[1] == pytest.approx(to_theta @ covariance @ to_theta.T)
 
-    evidence = posterior.test(Probe(np.vecmat(pull, z), (z * z).sum(1), x.mT @ z), np.zeros((arms, size)))
+    evidence = posterior.test(Outside(np.vecmat(pull, z), (z * z).sum(1), x.mT @ z))
     new = spread(z)
     assert evidence.score.ravel() == pytest.approx(new.T @ (pull.ravel() - dense @ mean))
     assert evidence.information.ravel() == pytest.approx(
