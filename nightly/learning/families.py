@@ -92,7 +92,7 @@ BELIEFS: dict[int, tuple[Belief, Belief]] = {
     Family.SCREENED: (_sparse({0.001: 1}, sizes=(1,)), _sparse({_RARE: 1})),
     Family.ERA: (
         _sparse({_RARE: 2, 0.01: 2, 0.03: 2, 0.1: 1}),
-        _sparse({_RARE: 2, 0.01: 1, 0.03: 2, 0.1: 2, 0.3: 1}, backgrounds=(3, 1)),
+        _sparse({0.01: 3, 0.03: 2, 0.1: 2, 0.3: 1}, backgrounds=(3, 1)),
     ),
     Family.IMPORTED: (_one_of([0, 0, 0, 0, 0.8, 0.2]), NONE),
     Family.REVIEWED: (_one_of([0, 0, 0.5, 0.5, 0, 0]), NONE),

@@ -14,10 +14,9 @@ from nightly.learning.priors import Priors
 from recovery.terms import Array, Term
 
 ENTER, LEAVE = 0.15, 0.05  # expected gain in log-likelihood, summed over the strategies
-PLAIN_BONUS = 8.0  # A plain term is no near copy of another, so it may stay in as background for less.
+PLENTY = 10_000  # rows. With fewer, what counts is the gain per row, and less is asked in proportion.
 ALONE = 0.05  # of what a term would gain if no other could stand in for it, which it is credited at least
 STRONG = 1.0  # gain from which a term is known to matter
-CROWDED = 48  # terms, past which no more enter as mere background
 RUNNERS_UP = 40  # steps that did not enter, and are offered again
 SURE = 1.28  # standard deviations, from which an effect counts as entered: its sign is then 90% certain
 MAX_TERMS = 96
@@ -52,7 +51,7 @@ class Search:
             strayed += (moved := self._refit(likelihood))
             self._evidence = self.posterior.test(outside)
             self._judge()
-            if not self._exchange() and moved < SETTLED:
+            if not self._exchange(sum(len(block.y) for block in blocks)) and moved < SETTLED:
                 return
 
     def finish(self, rows: Sequence[Rows], sweeps: int) -> None:
@@ -97,7 +96,7 @@ class Search:
         return np.asarray(self._ranked[np.isin(self._ranked, self.active)])
 
     def chosen(self) -> list[Candidate]:
-        return [self.candidates[at] for at in self.active]
+        return [self.candidates[at] for at in self.active.tolist()]
 
     def runners_up(self) -> list[Candidate]:
         """What is not in the model, without the least promising steps."""
@@ -140,15 +139,14 @@ class Search:
         holds = strength > SURE**2
         self.entered = np.where(holds, np.minimum(self.entered, self._clock - strength / (1 + strength)), np.inf)
 
-    def _exchange(self) -> bool:
+    def _exchange(self, rows: int) -> bool:
         """Lets terms enter and leave. True if any entered."""
         self._gain = (self.verdict.mean**2 * self._evidence.information).sum(0) / 2
         # Near copies each look dispensable beside the other, and would leave together.
         alone = (self.posterior.theta**2 * self.posterior.likelihood.curvature.diagonal(0, 1, 2)).sum(0) / 2
         self._gain[self.active] = np.maximum(self._gain[self.active], ALONE * alone)
         self._ranked = ranked = np.argsort(-self._gain, kind="stable")
-        claim = self._gain.copy()
-        claim[ranked[self._families[ranked] == Family.PLAIN][:CROWDED]] *= PLAIN_BONUS
+        claim = self._gain * max(1, PLENTY / rows)
         staying = self.active[(self.active < self._lasting) | (claim[self.active] > LEAVE)]
         ranked = ranked[(claim[ranked] > ENTER) & ~np.isin(ranked, self.active)]
         entering = ranked[np.sort(np.unique(self._groups[ranked], return_index=True)[1])][: MAX_TERMS - len(staying)]
