@@ -32,12 +32,11 @@ from recovery.simulation.line import BASELINE_NIGHTS, Line
 from recovery.simulation.worlds import World
 from tests.support import data
 
-SPLITS = 5  # shuffles of five-fold cross-validation by call
 BOOSTING = {"learning_rate": 0.03, "max_depth": 3, "max_iter": 300}
 
 
-def cross_validated(rows, features, y, strategy, learners):
-    """Each learner's chances on calls that it has not seen: (splits, rows)."""
+def cross_validated(rows, features, y, strategy, learners, shuffles):
+    """Each learner's chances on calls that it has not seen, in five folds: (shuffles, rows)."""
     names, arm = np.unique(strategy, return_inverse=True)
     examples = Examples.plain(features, [*names], arm, y)
     x = features.to_dummies(pl.selectors.string()).cast(pl.Float64).fill_null(strategy="mean").to_numpy()
@@ -52,8 +51,8 @@ def cross_validated(rows, features, y, strategy, learners):
             return predict.chances(fit(examples.take(train), learner), examples.take(test))
         return learner.fit(x[train], y[train]).predict_proba(x[test])[:, 1]
 
-    found = {name: np.zeros((SPLITS, len(y))) for name in learners}
-    for split in range(SPLITS):
+    found = {name: np.zeros((shuffles, len(y))) for name in learners}
+    for split in range(shuffles):
         for train, test in GroupKFold(5, shuffle=True, random_state=split).split(y, y, rows["call_id"]):
             for name, learner in learners.items():
                 found[name][split, test] = chances(learner, train, test)
@@ -72,9 +71,11 @@ def recoveries():
         "gradient boosting, slow and shallow": HistGradientBoostingClassifier(**BOOSTING | {"max_iter": 80}),
     }
     y, features = rows["success"].to_numpy(), rows.drop("call_id", "timestamp", "strategy", "success")
-    found = cross_validated(rows, features, y, rows["strategy"].to_numpy(), learners)
+    found = cross_validated(rows, features, y, rows["strategy"].to_numpy(), learners, shuffles=20)
+    losses = {name: predict.log_loss(y, p).mean(1) for name, p in found.items()}
     table(
-        ["DSTC2 recoveries", "log loss"], [(name, f"{predict.log_loss(y, p).mean():.4f}") for name, p in found.items()]
+        ["DSTC2 recoveries", "log loss", "shuffles of 20 in which it beats `shared`"],
+        [(name, f"{loss.mean():.4f}", (loss < losses["shared"]).sum()) for name, loss in losses.items()],
     )
 
 
@@ -89,7 +90,7 @@ def grounding():
         "gradient boosting, default": HistGradientBoostingClassifier(),
         "gradient boosting, slow and shallow": HistGradientBoostingClassifier(**BOOSTING),
     }
-    found = cross_validated(rows, features, y, np.zeros(len(y)), learners)
+    found = cross_validated(rows, features, y, np.zeros(len(y)), learners, shuffles=5)
     utility = np.array(
         [[action.utility[state] for state in ("wrong", "correct")] for action in Grounding().actions.values()]
     )

@@ -6,6 +6,8 @@ Name the parts to run, or none for all: lead, scale, importing.
 import tempfile
 import time
 import warnings
+from collections import defaultdict
+from itertools import count
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 
@@ -51,25 +53,30 @@ def stepwise_with_statsmodels(examples, steps=False):
 
 
 def lead():
-    """A fit starts from the same table as the loop. A whole run also reads, labels, checks and publishes."""
+    """A fit starts from the same table as the loop. A whole run also reads, labels, checks and publishes.
+
+    Each figure is the median of rounds in which all take turns.
+    """
     rows = []
-    for size in (11_000, 200_000):
-        with tempfile.TemporaryDirectory() as folder:
-            fill(engine := open_line(folder), size)
+    for size, rounds in ((11_000, 5), (200_000, 3)):
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+            engines = {m: open_line(folder, f'{CONFIG}[policy]\nmethod = "{m}"') for m in ("published", "shared")}
+            fill(engine := engines["shared"], size)
             examples = RecoveryTask(engine.setup).examples(Log.read(engine.store, engine.setup)["recovery"])
-            with warnings.catch_warnings(action="ignore"):
-                theirs = seconds(stepwise_with_statsmodels, examples)
-                if size == 11_000:
-                    with_steps = seconds(stepwise_with_statsmodels, examples, True)
-            for seed, method in enumerate(["published", "shared"], 1):
-                engine = open_line(folder, f'{CONFIG}[policy]\nmethod = "{method}"')
-                fit = np.median([seconds(learning.fit, examples, method) for _ in range(3)])
-                retrain(engine, force=True)
-                fill(engine, 220, seed)
-                whole = seconds(retrain, engine)
-                rows.append(
-                    (f"{size:,}", method, f"{theirs:.1f}", *(f"{t:.2f} ({theirs / t:.0f}x)" for t in (fit, whole)))
-                )
+            times, seeds = defaultdict(list), count(1)
+            for _ in range(rounds):
+                times["loop"].append(seconds(stepwise_with_statsmodels, examples))
+                for method, engine in engines.items():
+                    retrain(engine, force=True)
+                    times[method, "fit"].append(seconds(learning.fit, examples, method))
+                    fill(engine, 220, next(seeds))
+                    times[method, "whole"].append(seconds(retrain, engine))
+            if size == 11_000:
+                with_steps = seconds(stepwise_with_statsmodels, examples, True)
+        theirs = np.median(times["loop"])
+        for method in engines:
+            ours = (np.median(times[method, part]) for part in ("fit", "whole"))
+            rows.append((f"{size:,}", method, f"{theirs:.2f}", *(f"{t:.3f} ({theirs / t:.0f}x)" for t in ours)))
     table(["decisions", "method", "statsmodels loop, s", "fit, s", "whole run, s"], rows)
     table(["the loop on 11,000 decisions, given the steps that `shared` searches"], [[f"{with_steps:.1f} s"]])
 

@@ -35,7 +35,13 @@ class Family(IntEnum):
 class Belief(NamedTuple):
     regimes: Array
     """(regimes, scales)."""
-    chances: Array
+    log_odds: Array
+
+    @property
+    def weights(self) -> Array:
+        """Of SCALES, on average over the regimes."""
+        odds = np.exp(self.log_odds - self.log_odds.max())
+        return np.asarray(odds @ self.regimes / odds.sum())
 
 
 # Weights of SCALES: for the background that every term has, from none to much, and for effects that stand out.
@@ -53,15 +59,14 @@ _RARE = 0.0002
 
 
 def _one_of(*regimes: Sequence[float]) -> Belief:
-    return Belief(np.array(regimes, float), np.full(len(regimes), 1 / len(regimes)))
+    return Belief(np.array(regimes, float), np.zeros(len(regimes)))
 
 
 def _sparse(rates: dict[float, float], backgrounds: Sequence[float] = (1,), sizes: Sequence[float] = (1, 1)) -> Belief:
     """Every combination. Takes the odds of each rate of effects that stand out, each background and each size."""
     ways = [*product(rates.items(), zip(_BACKGROUNDS, backgrounds, strict=False), zip(_SIZES, sizes, strict=False))]
     regimes = [(1 - rate) * background + rate * size for (rate, _), (background, _), (size, _) in ways]
-    odds = np.prod([[odds for _, odds in way] for way in ways], 1)
-    return Belief(np.array(regimes), odds / odds.sum())
+    return Belief(np.array(regimes), np.log([[odds for _, odds in way] for way in ways]).sum(1))
 
 
 NONE = _one_of(_BACKGROUNDS[0])
@@ -82,7 +87,7 @@ BELIEFS: dict[int, tuple[Belief, Belief]] = {
         _sparse({_RARE: 1, 0.01: 1, 0.03: 3, 0.1: 4, 0.3: 1}, backgrounds=(8, 4, 3, 4, 1)),
     ),
     Family.STEP: (
-        _sparse({_RARE: 4, 0.01: 2, 0.03: 2, 0.1: 1}, backgrounds=(3, 1), sizes=(3, 1)),
+        _sparse({_RARE: 4, 0.01: 2, 0.03: 2, 0.1: 1}, backgrounds=(1, 1, 1), sizes=(3, 1)),
         _sparse({_RARE: 6, 0.003: 2, 0.01: 2, 0.03: 1}),
     ),
     Family.PAIR: (

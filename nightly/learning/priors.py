@@ -8,11 +8,12 @@ Against evidence exp(q·c - s·c²/2), a component of variance v has the Bayes f
 exp(q²·w/2)/sqrt(1 + s·v) and the posterior N(q·w, w), where w = 1/(s + 1/v).
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from nightly.learning.families import BELIEFS, NONE, SCALES, Family
+from nightly.learning.families import BELIEFS, NONE, SCALES, Belief, Family
 from nightly.learning.joint import Evidence
 from recovery.terms import Array
 
@@ -35,10 +36,10 @@ class Verdict(NamedTuple):
 class Priors:
     def __init__(self, strategies: int) -> None:
         self._beliefs = [  # With nothing to differ from, every effect is shared.
-            (shared, own if strategies > 1 or family == Family.RETIRED else NONE)
+            [shared, own if strategies > 1 or family == Family.RETIRED else NONE]
             for family, (shared, own) in BELIEFS.items()
         ]
-        self._weights = np.array([[belief.chances @ belief.regimes for belief in both] for both in self._beliefs]).T
+        self._weights = np.array([[belief.weights for belief in both] for both in self._beliefs]).T
         """(scales, shared or own, families)."""
         self._repeats = [1, strategies]
 
@@ -46,14 +47,16 @@ class Priors:
         """Each coefficient's prior variance."""
         return np.asarray((self._weights_of(families) * _VARIANCES).sum(0))
 
+    def remember(self, evidence: Evidence, families: Array) -> None:
+        """Of candidates that will be judged no more. Without them, a family would be judged by its best alone."""
+        for family, side, belief in self._updated(_components(evidence)[1], families):
+            self._beliefs[family][side] = belief
+
     def judge(self, evidence: Evidence, families: Array) -> Verdict:
         """Learns the weights from the evidence on every candidate, in the model or not, then weighs each one's own."""
-        s, q = evidence
-        width = 1 / (s + 1 / _VARIANCES)
-        exponent = q * q / 2 * (width - width[-1])  # Less its greatest value, so that nothing overflows.
-        factors = np.exp(np.maximum(exponent, -200)) * np.sqrt(width / _VARIANCES)
-        for family in np.unique(families).tolist():
-            self._learn(family, factors.compress(families == family, 2))
+        q, (width, factors) = evidence.score, _components(evidence)
+        for family, side, belief in self._updated(factors, families):
+            self._weights[:, side, family] = belief.weights
         weights = self._weights_of(families)
         share = _normalised(factors * weights)
         others = share[:, 1:].sum(1, keepdims=True) - share[:, 1:]
@@ -63,14 +66,23 @@ class Priors:
         spread = mean_width / (share * width / _VARIANCES).sum(0)
         return Verdict(q * mean_width, variance, share[SLAB].sum(0), spread)
 
-    def _learn(self, family: int, factors: Array) -> None:
-        for side, part in enumerate([factors[:, 0], factors[:, 1:].reshape(len(SCALES), -1)]):
-            regimes, chances = self._beliefs[family][side]
-            fit = np.log(regimes @ part).sum(1)
-            self._weights[:, side, family] = _normalised(chances * np.exp(fit - fit.max())) @ regimes
+    def _updated(self, factors: Array, families: Array) -> Iterator[tuple[int, int, Belief]]:
+        for family in np.unique(families).tolist():
+            found = factors.compress(families == family, 2)
+            for side, part in enumerate([found[:, 0], found[:, 1:].reshape(len(SCALES), -1)]):
+                regimes, log_odds = self._beliefs[family][side]
+                yield family, side, Belief(regimes, log_odds + np.log(regimes @ part).sum(1))
 
     def _weights_of(self, families: Array) -> Array:
         return self._weights.take(families, 2).repeat(self._repeats, 1)
+
+
+def _components(evidence: Evidence) -> tuple[Array, Array]:
+    """w and the Bayes factor, for each of SCALES."""
+    s, q = evidence
+    width = 1 / (s + 1 / _VARIANCES)
+    exponent = q * q / 2 * (width - width[-1])  # Less its greatest value, so that nothing overflows.
+    return width, np.exp(np.maximum(exponent, -200)) * np.sqrt(width / _VARIANCES)
 
 
 def _normalised(weights: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from nightly.learning import logistic
 from nightly.learning.expansion import Expansion
 from nightly.learning.families import Family
-from nightly.learning.joint import Likelihood, Posterior
+from nightly.learning.joint import Evidence, Likelihood, Posterior
 from nightly.learning.logistic import Rows
 from nightly.learning.pool import Candidate
 from nightly.learning.priors import Priors
@@ -20,6 +20,7 @@ STRONG = 1.0  # gain from which a term is known to matter
 RUNNERS_UP = 40  # steps that did not enter, and are offered again
 SURE = 1.28  # standard deviations, from which an effect counts as entered: its sign is then 90% certain
 MAX_TERMS = 96
+CAUTION = 2.0  # times the priors' variance, for doubt about the priors themselves; set in simulation
 DAMPING = 0.65  # Priors all move at once, so near copies would each take up what the other has let go.
 LONGEST_STEP = 2.0  # log-odds
 NEAR = 1.0  # log-odds, within which one quadratic stands for the likelihood
@@ -84,7 +85,7 @@ class Search:
         left_out[self.active] = False
         # Only the part of a term that the model's own terms cannot stand in for is at stake.
         stake = ((verdict.variance + verdict.mean**2) * information) @ left_out / np.append(weight.sum(), weight)
-        return Posterior(self.posterior.likelihood, precision), stake[0] + stake[1:]
+        return Posterior(self.posterior.likelihood, precision / CAUTION), CAUTION * (stake[0] + stake[1:])
 
     @property
     def theta(self) -> Array:
@@ -98,11 +99,12 @@ class Search:
     def chosen(self) -> list[Candidate]:
         return [self.candidates[at] for at in self.active.tolist()]
 
-    def runners_up(self) -> list[Candidate]:
-        """What is not in the model, without the least promising steps."""
+    def shortlist(self) -> list[Candidate]:
+        """What is not in the model, without the least promising steps, which are dropped for good."""
         idle = self._ranked[~np.isin(self._ranked, self.active)]
-        steps = self._families[idle] == Family.STEP
-        return [self.candidates[at] for at in np.append(idle[~steps], idle[steps][:RUNNERS_UP]).tolist()]
+        dropped = idle[self._families[idle] == Family.STEP][RUNNERS_UP:]
+        self._priors.remember(Evidence(*(part[:, dropped] for part in self._evidence)), self._families[dropped])
+        return [self.candidates[at] for at in idle[~np.isin(idle, dropped)].tolist()]
 
     def strongest(self) -> list[Term]:
         """Of the terms with one factor."""

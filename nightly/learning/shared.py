@@ -46,7 +46,7 @@ def fit(examples: Examples) -> Regressions:
     search, each = Search(len(arms), pool.levels), len(examples) / len(arms)
     likely = int(min(FEWEST_PAIRS + (each / ROWS_PER_PAIRED_TERM) ** 2, PAIR_CELLS / min(len(examples), SECOND_ROWS)))
     screened = [*pairs.screened(search, explore(pool.first(), FIRST_ROWS, FIRST_STEPS))]
-    offered = [*search.runners_up(), *pool.second(search.strongest()), *pairs.likely(search, likely), *screened]
+    offered = [*search.shortlist(), *pool.second(search.strongest()), *pairs.likely(search, likely), *screened]
     rows = explore(offered, SECOND_ROWS, SECOND_STEPS)
     if sum(len(block.y) for block in rows) < len(examples):
         search.finish(blocks([*arms.values()], search.chosen()), SWEEPS_ON_NEW_ROWS)

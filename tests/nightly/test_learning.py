@@ -4,11 +4,10 @@ import pytest
 import statsmodels.api as sm
 from scipy.special import expit
 
-from nightly.explain import explain
 from nightly.learning import Examples, candidates, fit, logistic, predict, published
-from nightly.learning.joint import Likelihood, Outside, Posterior
 from nightly.learning.logistic import Rows
 from recovery.scorer import Scorer
+from tests.nightly.fits import terms_of, world
 from tests.support import data
 
 METHODS = ["published", "shared"]
@@ -16,17 +15,6 @@ METHODS = ["published", "shared"]
 
 def rows_of(x, y):
     return Rows(sm.add_constant(np.asarray(x, float)), np.asarray(y, float), np.ones(len(y)), np.zeros(len(y)))
-
-
-def world(count, log_odds, seed=0, arms=2, width=5):
-    rng = np.random.default_rng(seed)
-    x, arm = rng.normal(size=(count, width)), rng.integers(arms, size=count)
-    y = rng.random(count) < expit(log_odds(x, arm))
-    return Examples.plain(pl.DataFrame(x, [f"x{at}" for at in range(width)]), [*"ABCDEF"[:arms]], arm, y)
-
-
-def terms_of(model, name=None):
-    return {term.term: term for term in explain(model, model.by_name[name].effects if name else model.shared)}
 
 
 def test_maximum_likelihood_matches_r_on_birthwt():
@@ -76,33 +64,6 @@ def test_published_scores_and_odds_ratios_agree_with_statsmodels():
     term = terms_of(model, "A")["x0"]
     assert (term.coefficient, term.standard_error, term.per) == pytest.approx(
         (reference.params[1], reference.bse[1], 1000), 1e-5
-    )
-
-
-def test_the_block_arrow_posterior_equals_the_dense_one():
-    rng, arms, size = np.random.default_rng(0), 3, 4
-    x, z, pull = rng.normal(size=(arms, 30, size)), rng.normal(size=(arms, 30, 1)), rng.normal(size=(arms, 30))
-    precision = rng.uniform(0.5, 50, (arms + 1, size))
-    posterior = Posterior(Likelihood(x.mT @ x, np.vecmat(pull, x)), precision)
-
-    def spread(blocks):
-        return np.vstack(
-            [np.hstack([b, *(b * (other == arm) for other in range(arms))]) for arm, b in enumerate(blocks)]
-        )
-
-    dense = spread(x)
-    covariance = np.linalg.inv(dense.T @ dense + np.diag(precision.ravel()))
-    mean = covariance @ dense.T @ pull.ravel()
-    assert posterior.mean.ravel() == pytest.approx(mean)
-    assert posterior.variance.ravel() == pytest.approx(covariance.diagonal())
-    to_theta = spread([np.eye(size)] * arms)[size : 2 * size]
-    assert posterior.covariance[1] == pytest.approx(to_theta @ covariance @ to_theta.T)
-
-    evidence = posterior.test(Outside(np.vecmat(pull, z), (z * z).sum(1), x.mT @ z))
-    new = spread(z)
-    assert evidence.score.ravel() == pytest.approx(new.T @ (pull.ravel() - dense @ mean))
-    assert evidence.information.ravel() == pytest.approx(
-        (new.T @ (new - dense @ covariance @ dense.T @ new)).diagonal()
     )
 
 
@@ -177,56 +138,6 @@ def test_training_and_scoring_read_features_alike(method):
     scorer = Scorer(model)
     assert [scorer.score(s)["A"].estimate for s in situations] == pytest.approx(predict.chances(model, examples))
     assert 0 < scorer.score({"state": "never seen"})["A"].estimate < 1
-
-
-def test_shared_own_step_and_pair_effects_are_told_apart():
-    model = fit(
-        world(
-            9000,
-            lambda x, arm: 0.8 * x[:, 0] + (arm == 1) * x[:, 1] + 1.5 * (x[:, 2] > 0) + 0.6 * x[:, 0] * (x[:, 2] > 0),
-            arms=4,
-        ),
-        "shared",
-    )
-    shared = terms_of(model)
-    assert "x0" in shared and any(name.startswith("x2 >") for name in shared) and any("×" in name for name in shared)
-    assert [[*terms_of(model, name)] for name in "ABCD"] == [[], ["x1"], [], []]
-    assert terms_of(model, "B")["x1"].coefficient == pytest.approx(1, abs=0.15)
-
-
-def test_the_learner_follows_a_change_but_invents_none():
-    def truth(x, arm):
-        return np.where(np.arange(len(x)) < 4500, 1, -1) * (x[:, 0] + 0.8 * (arm == 0))
-
-    changed = fit(world(6000, truth), "shared")
-    scores = Scorer(changed).score({"x0": 1})
-    assert scores["A"].estimate == pytest.approx(expit(-1.8), abs=0.07)
-    assert scores["B"].estimate == pytest.approx(expit(-1.0), abs=0.07)
-    assert changed.changes and not fit(world(6000, lambda x, arm: x[:, 0] + 0.8 * (arm == 0)), "shared").changes
-
-
-def test_a_strategy_that_is_no_longer_played_grows_uncertain():
-    def width(stale):
-        examples = world(6000, lambda x, arm: 0.0 * arm)
-        examples.arm[:] = np.arange(6000) < 600 if stale else np.arange(6000) % 10 == 0
-        score = Scorer(fit(examples, "shared")).score({})["B"]
-        return score.bound - score.estimate
-
-    assert width(stale=True) > 1.15 * width(stale=False)
-
-
-def test_intervals_cover_the_truth_although_terms_were_selected():
-    covered = []
-    for seed in range(25):
-        rng = np.random.default_rng(seed)
-        effects = rng.normal(0, 0.4, 10) * (rng.random(10) < 0.4) + rng.normal(0, 0.6, (4, 10)) * (
-            rng.random((4, 10)) < 0.15
-        )
-        scorer = Scorer(fit(world(1500, lambda x, arm, e=effects: (x * e[arm]).sum(1), seed, 4, 10), "shared"))
-        for x in rng.normal(size=(20, 10)):
-            scores = scorer.score({f"x{at}": value for at, value in enumerate(x.tolist())}).values()
-            covered += [s.lower <= p <= s.upper for s, p in zip(scores, expit(effects @ x), strict=True)]
-    assert 0.92 < np.mean(covered) < 0.99
 
 
 def test_the_likelihoods_derivatives_match_finite_differences():
