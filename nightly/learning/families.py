@@ -15,7 +15,7 @@ import numpy as np
 from recovery.terms import Array
 
 SCALES = np.array([0.002, 0.06, 0.15, 0.35, 0.8, 2.0])  # log-odds per standard deviation
-ERAS = 9  # at most
+ERAS, ERA_GROWTH = 9, 1.5  # at most; from one era's rows to the next's, at least
 
 
 class Family(IntEnum):
@@ -69,8 +69,13 @@ def _sparse(rates: dict[float, float], backgrounds: Sequence[float] = (1,), size
     return Belief(np.array(regimes), np.log([[odds for _, odds in way] for way in ways]).sum(1))
 
 
+def _change(era: int) -> tuple[Belief, Belief]:
+    """An older era spans more rows, and so is likelier to hold a change."""
+    calm = ERA_GROWTH ** (ERAS - 1 - era)
+    return _sparse({_RARE: 30 * calm, 0.1: 1, 0.3: 1}, sizes=(2, 1)), _sparse({_RARE: 20 * calm, 0.03: 1, 0.1: 1})
+
+
 NONE = _one_of(_BACKGROUNDS[0])
-_CHANGE = _sparse({_RARE: 40, 0.1: 1, 0.3: 1}, sizes=(2, 1)), _sparse({_RARE: 30, 0.03: 1, 0.1: 1})
 
 BELIEFS: dict[int, tuple[Belief, Belief]] = {
     Family.INTERCEPT: (
@@ -88,7 +93,7 @@ BELIEFS: dict[int, tuple[Belief, Belief]] = {
     ),
     Family.STEP: (
         _sparse({_RARE: 4, 0.01: 2, 0.03: 2, 0.1: 1}, backgrounds=(1, 1, 1), sizes=(3, 1)),
-        _sparse({_RARE: 6, 0.003: 2, 0.01: 2, 0.03: 1}),
+        _sparse({_RARE: 3, 0.003: 2, 0.01: 3, 0.03: 2}),
     ),
     Family.PAIR: (
         _sparse({_RARE: 3, 0.01: 1, 0.03: 2, 0.1: 2, 0.3: 1}, sizes=(1,)),
@@ -102,6 +107,6 @@ BELIEFS: dict[int, tuple[Belief, Belief]] = {
     Family.IMPORTED: (_one_of([0, 0, 0, 0, 0.8, 0.2]), NONE),
     Family.REVIEWED: (_one_of([0, 0, 0.5, 0.5, 0, 0]), NONE),
     Family.RETIRED: (NONE, _one_of([0, 0, 0.3, 0.3, 0.3, 0.1])),
-    **{Family.CHANGE + era: _CHANGE for era in range(ERAS)},
+    **{Family.CHANGE + era: _change(era) for era in range(ERAS)},
 }
 """Of shared effects, and of own ones."""

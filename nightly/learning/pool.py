@@ -7,6 +7,7 @@ they leave uncertain widens its intervals. That is how old evidence fades.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import polars as pl
 from nightly.learning import candidates
 from nightly.learning.design import design
 from nightly.learning.examples import SOURCES, Examples
-from nightly.learning.families import ERAS, Family
+from nightly.learning.families import ERA_GROWTH, ERAS, Family
 from recovery.terms import Array, Term
 
 TAILS = 0.01
@@ -50,7 +51,7 @@ class Pool:
     def __init__(self, examples: Examples) -> None:
         self._examples = examples
         oldest = 0.75 * int(examples.age.max())
-        count = min(ERAS, 1 + int(np.log(oldest / YOUNGEST_ERA) / np.log(1.5))) if oldest > 2 * YOUNGEST_ERA else 0
+        count = min(ERAS, 1 + int(log(oldest / YOUNGEST_ERA, ERA_GROWTH))) if oldest > 2 * YOUNGEST_ERA else 0
         self.eras: list[int] = np.geomspace(YOUNGEST_ERA, max(oldest, 1), count).astype(int).tolist()
         """Subset i holds the rows older than eras[i - 1]."""
         subsets = [(examples.age >= age, Family.ERA) for age in self.eras]

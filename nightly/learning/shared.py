@@ -19,7 +19,7 @@ OPTIMISM = 1.25  # standard deviations from the estimate to the bound
 SLOPE_DOUBT = 0.1  # how much doubt about slopes counts in the bound, beside that about the level
 WIDENING = 1.25  # of an effect's interval, for the doubt about the priors themselves; set in simulation
 FIRST_ROWS, SECOND_ROWS = 24_000, 60_000  # on which terms are chosen; the coefficients are fitted on all rows
-FIRST_STEPS, SECOND_STEPS = 2, 3
+STEPS = 3  # of each search
 SWEEPS_ON_NEW_ROWS = 5
 ROWS_PER_EXTRA_STEP = 1500  # of one strategy: with plenty of data, one feature can bear many steps
 MAX_EXTRA_STEPS = 4
@@ -37,17 +37,17 @@ def fit(examples: Examples) -> Regressions:
             for x, rows in zip(matrices, parts, strict=True)
         ]
 
-    def explore(offered: Iterable[Candidate], most_rows: int, steps: int) -> list[Rows]:
+    def explore(offered: Iterable[Candidate], most_rows: int) -> list[Rows]:
         candidates = distinct([*search.chosen(), *offered])
         rows = blocks([_sample(rows, most_rows // len(arms)) for rows in arms.values()], candidates)
-        search.run(rows, candidates, steps + min(MAX_EXTRA_STEPS, int(each / ROWS_PER_EXTRA_STEP)))
+        search.run(rows, candidates, STEPS + min(MAX_EXTRA_STEPS, int(each / ROWS_PER_EXTRA_STEP)))
         return rows
 
     search, each = Search(len(arms), pool.levels), len(examples) / len(arms)
     likely = int(min(FEWEST_PAIRS + (each / ROWS_PER_PAIRED_TERM) ** 2, PAIR_CELLS / min(len(examples), SECOND_ROWS)))
-    screened = [*pairs.screened(search, explore(pool.first(), FIRST_ROWS, FIRST_STEPS))]
+    screened = [*pairs.screened(search, explore(pool.first(), FIRST_ROWS))]
     offered = [*search.shortlist(), *pool.second(search.strongest()), *pairs.likely(search, likely), *screened]
-    rows = explore(offered, SECOND_ROWS, SECOND_STEPS)
+    rows = explore(offered, SECOND_ROWS)
     if sum(len(block.y) for block in rows) < len(examples):
         search.finish(blocks([*arms.values()], search.chosen()), SWEEPS_ON_NEW_ROWS)
     else:
