@@ -70,8 +70,11 @@ def import_log(
 
 
 def import_labels(engine: Engine, path: Path, reading: Reading | None = None) -> int:
-    sheet = read_sheet(path, ["decision_id", "label"], ["true_state"], reading or Reading())
+    sheet = read_sheet(path, ["decision_id", "label"], ["true_state", "label_source"], reading or Reading())
     cells, verdicts = Cells(sheet), get_args(Verdict)
+    if "label_source" in sheet.frame:  # An export, whose other labels would pass for a person's.
+        unreviewed = (cells.texts("label_source").str.to_lowercase() != "reviewed").fill_null(True)
+        sheet.refuse("label_source", unreviewed, "Write `reviewed` in the rows that you reviewed; delete the rest")
     ids, labels = cells.names("decision_id"), cells.choices("label", verdicts, f"Use one of: {', '.join(verdicts)}")
     found = records.find(engine.store, ids.to_list())
     sheet.refuse("decision_id", ~ids.is_in([*found]), "There is no such decision; take the ids from `recovery export`")

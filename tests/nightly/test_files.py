@@ -193,6 +193,16 @@ def test_corrections_arrive_as_a_file(engine, tmp_path):
     assert labelled_log(engine)["label"].to_list() == ["not_user", "success"]
 
 
+def test_an_export_gives_corrections_only_for_rows_marked_as_reviewed(engine, tmp_path):
+    play(engine, 3, b_is_better)
+    export.write(log := labelled_log(engine), path := tmp_path / "log.csv")
+    with pytest.raises(InvalidInput, match=r"row 2, column `label_source`: 'automatic'. Write `reviewed`"):
+        import_labels(engine, path)
+    export.write(log.head(1).with_columns(label=pl.lit("not_user"), label_source=pl.lit("Reviewed")), path)
+    assert import_labels(engine, path) == 1
+    assert labelled_log(engine)["label_source"].to_list() == ["reviewed", "automatic", "automatic"]
+
+
 def test_a_score_can_be_recomputed_by_hand_from_the_export(engine):
     play(engine, 1500, lambda s, f: 0.15 + 0.4 * (f["words"] > 4) + 0.3 * (s == "B" and f["noise"] > 0))
     retrain(engine)
