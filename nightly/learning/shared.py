@@ -17,7 +17,7 @@ from recovery.terms import Array
 
 OPTIMISM = 1.25  # standard deviations from the estimate to the bound
 SLOPE_DOUBT = 0.1  # how much doubt about slopes counts in the bound, beside that about the level
-WIDENING = 1.25  # of an effect's interval, for the doubt about the priors themselves; set in simulation
+WIDENING = 1.25  # of an effect's interval, since only those that stood out are shown; set in simulation
 FIRST_ROWS, SECOND_ROWS = 24_000, 60_000  # on which terms are chosen; the coefficients are fitted on all rows
 STEPS = 3  # of each search
 SWEEPS_ON_NEW_ROWS = 5
