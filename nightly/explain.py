@@ -8,6 +8,7 @@ from recovery import terms
 from recovery.model import Effect, Regressions, Version
 from recovery.scorer import Z95
 from recovery.terms import Factor
+from recovery.words import counted
 
 
 class Explained(Struct):
@@ -74,9 +75,9 @@ def _between(prefix: str, old: Regressions | None, new: Regressions | None) -> l
         before = old.by_name.get(name) if old else None
         moved = _moves(_names(old, before.effects) if old and before else [], _names(new, fit.effects))
         if moved or not before or before.rows != fit.rows:
-            counted = f"{fit.rows:,} labels" + (f" ({fit.rows - before.rows:+,})" if before else "")
+            labels = counted(fit.rows, "label") + (f" ({fit.rows - before.rows:+,})" if before else "")
             lines.append(
-                f"{prefix}{name}: " + "; ".join([f"{counted}, {fit.successes / fit.rows:.0%} successes", *moved])
+                f"{prefix}{name}: " + "; ".join([f"{labels}, {fit.successes / fit.rows:.0%} successes", *moved])
             )
     return lines
 

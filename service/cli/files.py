@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from recovery.errors import ConfigError, InvalidInput
+from recovery.words import counted
 from service.cli.terminal import CONFIG, Config, Json, open_engine, progress, say, say_json
 
 if TYPE_CHECKING:
@@ -87,11 +88,11 @@ def import_(
     with open_engine(config) as engine, progress("Importing") as advance:
         if labels:
             count = import_labels(engine, file, reading)
-            found, text = {"corrections": count}, f"Logged {count:,} corrections."
+            found, text = {"corrections": count}, f"Logged {counted(count, 'correction')}."
         else:
             tally = import_log(engine, file, GROUNDING if grounding else RECOVERY, reading, advance)
             found = tally._asdict()
-            text = f"Imported {tally.added:,} decisions"
+            text = f"Imported {counted(tally.added, 'decision')}"
             text += f", {tally.unlabelled:,} of them with no label." if tally.unlabelled else "."
             text += f" {tally.known:,} were already in the log." if tally.known else ""
     say_json(found) if as_json else say(text)

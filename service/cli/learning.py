@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from recovery.words import counted
 from service.cli.terminal import CONFIG, Config, Json, open_engine, percent, progress, say, say_json, table
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def nightly(
 def _say_run(run: "Run") -> None:
     say("Labels: " + (", ".join(f"{count:,} {label}" for label, count in run.labels.items()) or "none") + ".")
     for check in run.checks:
-        say(f"{'Passed' if check.passed else 'REFUSED'}, {check.point}, {check.rows:,} rows: {check.finding}")
+        say(f"{'Passed' if check.passed else 'REFUSED'}, {check.point}, {counted(check.rows, 'row')}: {check.finding}")
     if not run.published:
         return say("Nothing was published." if run.checks else "There is nothing to learn from yet.")
     say("\n  ".join([f"Published version {run.version}.", *run.changes]))
@@ -77,7 +78,7 @@ def models(
         for name, fit in regressions.by_name.items() if regressions else ():
             assert regressions
             _say_terms(
-                f"{prefix}{name}: {fit.rows:,} labels, {fit.successes / fit.rows:.1%} successes",
+                f"{prefix}{name}: {counted(fit.rows, 'label')}, {fit.successes / fit.rows:.1%} successes",
                 regressions,
                 fit.effects,
             )

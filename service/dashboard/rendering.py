@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 
 from recovery.events import encode
 from recovery.features import level
+from recovery.words import counted
 
 STATIC = Path(__file__).with_name("static")
 
@@ -47,6 +48,7 @@ templates.filters |= {
     "percent": _percent,
     "points": lambda share: f"{100 * share:+.1f}".replace("-", "−"),
     "count": lambda number: f"{number:,.0f}",
+    "counted": counted,
     "figure": lambda number, digits=3: f"{number:.{digits}g}".replace("-", "−"),
     "prose": _prose,
     "moment": _moment,

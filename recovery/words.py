@@ -1,0 +1,5 @@
+"""Numbers in sentences."""
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
