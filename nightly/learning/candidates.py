@@ -13,6 +13,8 @@ from recovery.terms import Array, Factor, Input
 
 SAMPLE = 10_000  # rows from which quantiles are taken and ids are recognised
 MIN_CALLS = 5  # in which a level must occur to become a term
+MIN_ROWS = 5  # on each side of a step
+RARE_TAILS = 0.2  # at which a number that is nearly constant is clipped, among its other values
 MAX_LEVELS = 60  # of one category; the rarer ones count as "none of these"
 FLAG_SCALE = 0.5  # so that a flag's unit effect matches that of two standard deviations
 
@@ -26,8 +28,6 @@ def factors(examples: Examples, tails: float = 0.0, cuts: int = 0) -> list[Facto
     A slope is clipped at the quantiles `tails` and `1 - tails`. With no tails it runs on past the
     observed range, by that range's width.
     """
-    stride = len(examples) // SAMPLE + 1
-    calls = examples.call[::stride]
     found: list[Factor] = []
     for column in examples.features:
         kind = examples.kinds.get(column.name)
@@ -37,7 +37,7 @@ def factors(examples: Examples, tails: float = 0.0, cuts: int = 0) -> list[Facto
         if _is_numeric(column, kind):
             found += _of_number(column, kind, tails, cuts)
         else:
-            found += _of_category(column.gather_every(stride), calls, kind)
+            found += _of_category(column, examples.call, kind)
         if absent:
             found.append(Factor(Input(column.name, "missing", 1.0), absent, FLAG_SCALE))
     return found
@@ -67,15 +67,21 @@ def _of_number(column: pl.Series, kind: Kind | None, tails: float, cuts: int) ->
     if not tails:
         yield Factor(source, mean, float(values.std()) or 1.0, low=2 * low - high, high=2 * high - low)
         return
-    inner = ordered[[int(tails * len(ordered)), -1 - int(tails * len(ordered))]]
-    if (width := inner[1] - inner[0]) > 0:
-        low, high = max(low, float(inner[0] - width)), min(high, float(inner[1] + width))
+    bottom, top = _inner(ordered, tails)
+    if bottom == top:  # It is nearly constant, so what matters is in the few other values, which a sample may miss.
+        others, sample = _inner(np.sort(values[values != top]), RARE_TAILS), values
+        bottom, top = min(bottom, others[0]), max(top, others[1])
+    low, high = max(low, 2 * bottom - top), min(high, 2 * top - bottom)
     clipped = sample.clip(low, high)
     yield Factor(source, float(clipped.mean()), float(clipped.std()) or high - low, low=low, high=high)
     for cut in sorted({_round(ordered, (at + 1) / (cuts + 1)) for at in range(cuts)}):
         above = 1 - np.searchsorted(ordered, cut, "right") / len(ordered)
-        if MIN_CALLS <= above * len(ordered) <= len(ordered) - MIN_CALLS:
+        if MIN_ROWS <= above * len(ordered) <= len(ordered) - MIN_ROWS:
             yield Factor(source, float(above), FLAG_SCALE, above=cut)
+
+
+def _inner(ordered: Array, tails: float) -> tuple[float, float]:
+    return float(ordered[int(tails * len(ordered))]), float(ordered[-1 - int(tails * len(ordered))])
 
 
 def _round(ordered: Array, share: float) -> float:
@@ -93,17 +99,25 @@ def _are_ids(sample: Array, ordered: Array) -> bool:
 
 def _of_category(column: pl.Series, calls: Array, kind: Kind | None) -> Iterator[Factor]:
     seen = pl.DataFrame({"level": levels(column), "call": calls}).drop_nulls()
-    tally = seen.group_by("level").agg(rows=pl.len(), calls=pl.col("call").n_unique())
-    tally = tally.sort("rows", "level", descending=[True, False])
-    common = tally.filter(pl.col("calls") >= MIN_CALLS).head(MAX_LEVELS)
-    if len(tally) < 2 or (kind is None and _is_open_ended(tally, common)):
+    tally = _tally(sample := seen.gather_every(len(seen) // SAMPLE + 1))
+    if kind is None and _is_open_ended(tally):
         return
-    for level, rows, _ in common.head(1 if len(tally) == 2 else MAX_LEVELS).iter_rows():
-        yield Factor(Input(column.name, "level", rows / len(seen), level), rows / len(seen), FLAG_SCALE)
+    if len(tally := tally if len(sample) == len(seen) else _tally(seen)) > 1:
+        for level, rows, _ in _common(tally).head(1 if len(tally) == 2 else MAX_LEVELS).iter_rows():
+            yield Factor(Input(column.name, "level", rows / len(seen), level), rows / len(seen), FLAG_SCALE)
 
 
-def _is_open_ended(tally: pl.DataFrame, common: pl.DataFrame) -> bool:
+def _tally(seen: pl.DataFrame) -> pl.DataFrame:
+    return seen.group_by("level").agg(rows=pl.len(), calls=pl.col("call").n_unique())
+
+
+def _common(tally: pl.DataFrame) -> pl.DataFrame:
+    return tally.filter(pl.col("calls") >= MIN_CALLS).sort("rows", "level", descending=[True, False]).head(MAX_LEVELS)
+
+
+def _is_open_ended(tally: pl.DataFrame) -> bool:
     """Free text and ids: new values keep coming, the common ones cover little, or they are sentences."""
     once = (tally["calls"] == 1).sum() / tally["calls"].sum()  # type: ignore[operator]
+    covered = _common(tally)["rows"].sum() / tally["rows"].sum()  # type: ignore[operator]
     sentences = (tally["level"].str.count_matches(" ") >= 3).sum() / len(tally)
-    return bool(once > 0.15 or common["rows"].sum() < 0.6 * tally["rows"].sum() or sentences > 0.4)  # type: ignore[operator]
+    return bool(once > 0.15 or covered < 0.4 or sentences > 0.4)

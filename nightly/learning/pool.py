@@ -30,20 +30,25 @@ AGEING = 12  # strongest terms that are offered with each era
 class Candidate(NamedTuple):
     term: Term
     family: int
-    only: int = 0
+    subset: int = 0
     """Index of the rows that it holds for, among the pool's subsets. 0 is all rows."""
+
+    @property
+    def is_live(self) -> bool:
+        """It counts in a new decision."""
+        return not self.subset
 
     @property
     def group(self) -> int:
         """Equal for near copies: the steps and the slope of one feature, or one term in several eras."""
-        return hash((bool(self.only), *((f.input.feature, f.input.level) for f in self.term)))
+        return hash((self.is_live, *((f.input.feature, f.input.level) for f in self.term)))
 
 
 def distinct(offered: Iterable[Candidate]) -> list[Candidate]:
     """A term that is offered in two families stays in the first."""
     firsts: dict[tuple[Term, int], Candidate] = {}
     for candidate in offered:
-        firsts.setdefault((candidate.term, candidate.only), candidate)
+        firsts.setdefault((candidate.term, candidate.subset), candidate)
     return [*firsts.values()]
 
 
@@ -52,14 +57,14 @@ class Pool:
         self._examples = examples
         oldest = 0.75 * int(examples.age.max())
         count = min(ERAS, 1 + int(log(oldest / YOUNGEST_ERA, ERA_GROWTH))) if oldest > 2 * YOUNGEST_ERA else 0
-        self.eras: list[int] = np.geomspace(YOUNGEST_ERA, max(oldest, 1), count).astype(int).tolist()
-        """Subset i holds the rows older than eras[i - 1]."""
-        subsets = [(examples.age >= age, Family.ERA) for age in self.eras]
+        self._eras: list[int] = np.geomspace(YOUNGEST_ERA, max(oldest, 1), count).astype(int).tolist()
+        """Subset i holds the rows older than _eras[i - 1]."""
+        subsets = [(examples.age >= age, Family.ERA) for age in self._eras]
         subsets += [(examples.source == at, Family[SOURCES[at].upper()]) for at in examples.other_sources()]
         subsets += [(examples.retired, Family.RETIRED)] if examples.retired.any() else []
         self._subsets = np.array([np.ones(len(examples), bool), *(rows for rows, _ in subsets)])
-        self.levels = [Candidate((), Family.INTERCEPT)]
-        self.levels += [Candidate((), family, at) for at, (_, family) in enumerate(subsets, 1)]
+        self.intercepts = [Candidate((), Family.INTERCEPT)]
+        self.intercepts += [Candidate((), family, at) for at, (_, family) in enumerate(subsets, 1)]
 
     def first(self) -> list[Candidate]:
         cuts = int(np.clip(STEPS // max(1, self._examples.features.width), *CUTS))
@@ -72,13 +77,17 @@ class Pool:
         narrow = replace(self._examples, features=self._examples.features.select(pl.selectors.by_name(stepped)))
         finer = candidates.factors(narrow, TAILS, FINE_CUTS)
         yield from (Candidate((f,), Family.STEP) for f in finer if f.above is not None)
-        for era in range(len(self.eras)):
+        for era in range(len(self._eras)):
             yield from (Candidate(term, Family.CHANGE + era, era + 1) for term in strongest[:AGEING])
+
+    def age_of(self, candidate: Candidate) -> int | None:
+        """How many rows ago its era ended, if it holds for one."""
+        return dict(enumerate(self._eras, 1)).get(candidate.subset)
 
     def matrix(self, rows: Array, chosen: Sequence[Candidate]) -> Array:
         x = design(self._examples.features, rows, [c.term for c in chosen], np.float32)
         subsets = self._subsets.take(rows, 1)
         for column, candidate in zip(x.T, chosen, strict=True):
-            if candidate.only:
-                column *= subsets[candidate.only]
+            if not candidate.is_live:
+                column *= subsets[candidate.subset]
         return x

@@ -37,7 +37,7 @@ class Priors:
     def __init__(self, strategies: int) -> None:
         self._beliefs = [  # With nothing to differ from, every effect is shared.
             [shared, own if strategies > 1 or family == Family.RETIRED else NONE]
-            for family, (shared, own) in BELIEFS.items()
+            for family, (shared, own) in sorted(BELIEFS.items())
         ]
         self._weights = np.array([[belief.weights for belief in both] for both in self._beliefs]).T
         """(scales, shared or own, families)."""

@@ -15,14 +15,15 @@ from recovery.terms import Array, Term
 
 ENTER, LEAVE = 0.15, 0.05  # expected gain in log-likelihood, summed over the strategies
 PLENTY = 10_000  # rows. With fewer, what counts is the gain per row, and less is asked in proportion.
-ALONE = 0.05  # of what a term would gain if no other could stand in for it, which it is credited at least
+TOGETHER = 0.05  # of a weak term's share in what the weak terms gain together, which it is credited at least
 STRONG = 1.0  # gain from which a term is known to matter
 RUNNERS_UP = 40  # steps that did not enter, and are offered again
 SURE = 1.28  # standard deviations, from which an effect counts as entered: its sign is then 90% certain
 MAX_TERMS = 96
 CAUTION = 2.0  # times the priors' variance, for doubt about the priors themselves; set in simulation
+LEAST_PRECISION = (1, 10)  # of a prior for a mixture wider than the evidence, which no normal prior can match
 DAMPING = 0.65  # Priors all move at once, so near copies would each take up what the other has let go.
-LONGEST_STEP = 2.0  # log-odds
+NEWTON_STEPS, LONGEST_STEP = 12, 2.0  # at most; log-odds
 NEAR = 1.0  # log-odds, within which one quadratic stands for the likelihood
 SETTLED = 0.14  # log-odds; the error left after a Newton step of this length is about its square
 
@@ -33,19 +34,19 @@ class Search:
     It starts from terms that never leave.
     """
 
-    def __init__(self, strategies: int, levels: Sequence[Candidate]) -> None:
-        self._priors, self.candidates, self._lasting = Priors(strategies), levels, len(levels)
-        self.active = np.arange(len(levels))
-        self._spread = self._priors.starting(np.array([candidate.family for candidate in levels]))
+    def __init__(self, strategies: int, intercepts: Sequence[Candidate]) -> None:
+        self._priors, self.candidates, self._lasting = Priors(strategies), intercepts, len(intercepts)
+        self.active = self._ranked = np.arange(len(intercepts))
+        self._spread = self._priors.starting(np.array([candidate.family for candidate in intercepts]))
         self._theta, self.entered = np.zeros_like(self._spread[1:]), np.full_like(self._spread, np.inf)
         """When each effect entered, less a fraction that puts the stronger first. Infinite while it has not."""
         self._clock = 0
 
-    def run(self, blocks: Sequence[Rows], candidates: Sequence[Candidate], steps: int) -> None:
+    def run(self, blocks: Sequence[Rows], candidates: Sequence[Candidate], rounds: int) -> None:
         """`candidates` start with those `chosen`. `blocks` holds each strategy's rows, with a column for each."""
         self._offer(candidates)
         strayed = np.inf
-        for _ in range(steps):
+        for _ in range(rounds):
             if strayed > NEAR:
                 expansion, strayed = Expansion(blocks, self.active, self.theta), 0.0
             likelihood, outside = expansion.of(self.active)
@@ -60,7 +61,7 @@ class Search:
 
         The priors are brought up to date `sweeps` times for each Newton step.
         """
-        for _ in range(12):
+        for _ in range(NEWTON_STEPS):
             theta = self.theta
             gradient, curvature = map(np.array, zip(*map(logistic.quadratic, rows, theta), strict=True))
             moved = self._refit(likelihood := Likelihood(curvature, gradient + np.matvec(curvature, theta)))
@@ -78,10 +79,10 @@ class Search:
         in the model add to each strategy's log-odds.
         """
         information, verdict = self._evidence.information, self.verdict
-        widest = np.minimum(1 / self._spread, information.clip(1, 10))
+        widest = np.minimum(1 / self._spread, information.clip(*LEAST_PRECISION))
         precision = np.clip(1 / verdict.variance - information, widest, 1 / self._spread)[:, self.active]
         weight = self.posterior.likelihood.curvature[:, 0, 0] + 1
-        left_out = np.array([not candidate.only for candidate in self.candidates])
+        left_out = np.array([candidate.is_live for candidate in self.candidates])
         left_out[self.active] = False
         # Only the part of a term that the model's own terms cannot stand in for is at stake.
         stake = ((verdict.variance + verdict.mean**2) * information) @ left_out / np.append(weight.sum(), weight)
@@ -99,17 +100,24 @@ class Search:
     def chosen(self) -> list[Candidate]:
         return [self.candidates[at] for at in self.active.tolist()]
 
-    def shortlist(self) -> list[Candidate]:
-        """What is not in the model, without the least promising steps, which are dropped for good."""
-        idle = self._ranked[~np.isin(self._ranked, self.active)]
+    def idle(self) -> list[Candidate]:
+        """What is not in the model, the most promising first."""
+        return [self.candidates[at] for at in self._idle().tolist()]
+
+    def drop_weak_steps(self) -> None:
+        """They are no longer `idle`, but their evidence still counts for their family."""
+        idle = self._idle()
         dropped = idle[self._families[idle] == Family.STEP][RUNNERS_UP:]
         self._priors.remember(Evidence(*(part[:, dropped] for part in self._evidence)), self._families[dropped])
-        return [self.candidates[at] for at in idle[~np.isin(idle, dropped)].tolist()]
+        self._ranked = self._ranked[~np.isin(self._ranked, dropped)]
 
     def strongest(self) -> list[Term]:
         """Of the terms with one factor."""
         found = (self.candidates[at] for at in self.ranked() if self._gain[at] > STRONG)
         return [*dict.fromkeys(candidate.term for candidate in found if len(candidate.term) == 1)]
+
+    def _idle(self) -> Array:
+        return np.asarray(self._ranked[~np.isin(self._ranked, self.active)])
 
     def _offer(self, candidates: Sequence[Candidate]) -> None:
         def carried(values: Array, blank: float) -> Array:
@@ -124,12 +132,14 @@ class Search:
         self._groups = np.array([candidate.group for candidate in candidates])
 
     def _refit(self, likelihood: Likelihood) -> float:
-        """One Newton step. Gives its length."""
+        """One Newton step, cut short where it would leave the quadratic behind. Gives its full length."""
         self.posterior = Posterior(likelihood, 1 / self._spread[:, self.active])
         step, curvature = self.posterior.theta - self.theta, likelihood.curvature
-        self._theta[:, self.active] += step.clip(-LONGEST_STEP, LONGEST_STEP)
         # Measured on the fitted log-odds, since near copies can trade their coefficients at no cost.
-        return float(np.sqrt(abs(np.vecdot(step, np.matvec(curvature, step))) / (curvature[:, 0, 0] + 1)).max())
+        length = np.sqrt(abs(np.vecdot(step, np.matvec(curvature, step))) / (curvature[:, 0, 0] + 1))
+        longest = np.maximum(length / NEAR, abs(step).max(1) / LONGEST_STEP)
+        self._theta[:, self.active] += step / np.maximum(longest, 1)[:, None]
+        return float(length.max())
 
     def _judge(self) -> None:
         """Brings the priors up to date with the evidence."""
@@ -145,13 +155,15 @@ class Search:
         """Lets terms enter and leave. True if any entered."""
         self._gain = (self.verdict.mean**2 * self._evidence.information).sum(0) / 2
         # Near copies each look dispensable beside the other, and would leave together.
-        alone = (self.posterior.theta**2 * self.posterior.likelihood.curvature.diagonal(0, 1, 2)).sum(0) / 2
-        self._gain[self.active] = np.maximum(self._gain[self.active], ALONE * alone)
-        self._ranked = ranked = np.argsort(-self._gain, kind="stable")
+        weak = self.posterior.theta * (self._gain[self.active] < STRONG)
+        share = abs(weak * np.matvec(self.posterior.likelihood.curvature, weak)).sum(0) / 2
+        self._gain[self.active] = np.maximum(self._gain[self.active], TOGETHER * share)
+        self._ranked = np.argsort(-self._gain, kind="stable")
         claim = self._gain * max(1, PLENTY / rows)
         staying = self.active[(self.active < self._lasting) | (claim[self.active] > LEAVE)]
-        ranked = ranked[(claim[ranked] > ENTER) & ~np.isin(ranked, self.active)]
-        entering = ranked[np.sort(np.unique(self._groups[ranked], return_index=True)[1])][: MAX_TERMS - len(staying)]
+        idle = self._idle()
+        worthy = idle[claim[idle] > ENTER]
+        entering = worthy[np.sort(np.unique(self._groups[worthy], return_index=True)[1])][: MAX_TERMS - len(staying)]
         self._spread[:, entering], self._theta[:, entering] = self.verdict.spread[:, entering], 0
         self.active = np.concatenate([staying, entering])
         return len(entering) > 0

@@ -1,4 +1,8 @@
+import re
+from dataclasses import replace
+
 import numpy as np
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from scipy.special import expit
@@ -112,7 +116,7 @@ def test_terms_chosen_on_a_sample_are_fitted_on_all_rows(monkeypatch):
     found, rows = terms_of(fit(examples, "shared"), "B")["x1"], examples.arm == 1
     reference = sm.Logit(examples.y[rows], examples.features.select("x0", "x1").to_numpy()[rows]).fit(disp=0)
     assert found.coefficient == pytest.approx(reference.params[1], abs=reference.bse[1])
-    assert found.standard_error < 2 * reference.bse[1]
+    assert found.standard_error < 4 * reference.bse[1]  # That of a thousand rows is eight times as large.
 
 
 def test_shared_own_step_and_pair_effects_are_told_apart():
@@ -139,6 +143,48 @@ def test_the_learner_follows_a_change_but_invents_none():
     assert scores["A"].estimate == pytest.approx(expit(-1.8), abs=0.07)
     assert scores["B"].estimate == pytest.approx(expit(-1.0), abs=0.07)
     assert changed.changes and not fit(world(6000, lambda x, arm: x[:, 0] + 0.8 * (arm == 0)), "shared").changes
+
+
+def test_one_change_is_reported_once():
+    def truth(x, arm):
+        return x[:, 0] + np.where(np.arange(len(x)) < 27_000, 1, -3) * (arm == 0)
+
+    (change,) = fit(world(30_000, truth, arms=4), "shared").changes
+    newest, oldest = re.fullmatch(r"A: the rate of success changed between (.*) and (.*) labels ago", change).groups()
+    assert int(newest.replace(",", "")) < 3000 < int(oldest.replace(",", ""))
+
+
+def test_a_new_level_is_learned_on_a_large_log():
+    examples = world(100_000, lambda x, arm: 1.0 + 0 * arm, width=1)
+    new = (examples.age < 200) & (examples.age % 5 == 1)
+    examples.y[new] = 0
+    states = np.array(["place", "time", "route"])[examples.age % 3]
+    examples.features.insert_column(0, pl.Series("state", np.where(new, "new", states)))
+    scorer = Scorer(fit(examples, "shared"))
+    assert scorer.score({"state": "new"})["A"].estimate < 0.15
+    assert scorer.score({"state": "time"})["A"].estimate == pytest.approx(expit(1), abs=0.03)
+
+
+@pytest.mark.parametrize("outlier", [1000.0, 2.0**63])
+@pytest.mark.parametrize("others", [0, 160])
+def test_an_outlier_in_a_number_that_is_nearly_constant_spoils_nothing(outlier, others):
+    def estimates(odd_one):
+        count = np.zeros(30_000)
+        count[: 100 * others : 100], count[20_001] = np.arange(others) % 4 + 1, odd_one
+        examples = world(30_000, lambda x, _: x[:, 0] + 0.8 * count.clip(0, 4))
+        examples.features.insert_column(0, pl.Series("count", count))
+        scorer = Scorer(fit(examples, "shared"))
+        return [scorer.score({"x0": -1, "count": value})["A"].estimate for value in (0, 1, 3)[: 3 if others else 1]]
+
+    assert estimates(outlier) == pytest.approx(estimates(4.0), abs=0.07)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01, 0.2])
+def test_many_copies_of_a_feature_neither_leave_together_nor_upset_the_fit(noise):
+    examples, rng = world(5000, lambda x, _: 1.5 * x[:, 0], arms=4), np.random.default_rng(1)
+    copies = {f"copy{at}": pl.col("x0") + rng.normal(0, noise, 5000) for at in range(50)}
+    scorer = Scorer(fit(replace(examples, features=examples.features.with_columns(**copies)), "shared"))
+    assert scorer.score(dict.fromkeys(["x0", *copies], 1))["A"].estimate == pytest.approx(expit(1.5), abs=0.04)
 
 
 def test_a_strategy_that_is_no_longer_played_grows_uncertain():
