@@ -51,6 +51,12 @@ def residuals(rows: Rows, coefficients: Array) -> tuple[Array, Array]:
     return rows.weight * (rows.y - p), rows.weight * p * (1 - p)
 
 
+@_quiet
+def greatest_shift(rows: Rows, step: Array) -> float:
+    """Of any row's log-odds."""
+    return float(abs(rows.x @ step.astype(rows.x.dtype)).max())
+
+
 def log_likelihood(rows: Rows, coefficients: Array) -> float:
     log_odds = rows.offset + rows.x @ coefficients
     return float(rows.weight @ (rows.y * log_odds - np.maximum(log_odds, 0) - np.log1p(np.exp(-abs(log_odds)))))

@@ -23,7 +23,7 @@ MAX_TERMS = 96
 CAUTION = 2.0  # times the priors' variance, for doubt about the priors themselves; set in simulation
 LEAST_PRECISION = (1, 10)  # of a prior for a mixture wider than the evidence, which no normal prior can match
 DAMPING = 0.65  # Priors all move at once, so near copies would each take up what the other has let go.
-NEWTON_STEPS, LONGEST_STEP = 12, 2.0  # at most; log-odds
+NEWTON_STEPS, LONGEST_STEP = 40, 2.0  # at most; log-odds
 NEAR = 1.0  # log-odds, within which one quadratic stands for the likelihood
 SETTLED = 0.14  # log-odds; the error left after a Newton step of this length is about its square
 
@@ -31,16 +31,16 @@ SETTLED = 0.14  # log-odds; the error left after a Newton step of this length is
 class Search:
     """Arrays over coefficients are (1 + strategies, candidates), with the shared effects in row 0.
 
-    It starts from terms that never leave.
+    It starts from terms that never leave, the first of them at `log_odds`.
     """
 
-    def __init__(self, strategies: int, intercepts: Sequence[Candidate]) -> None:
+    def __init__(self, strategies: int, intercepts: Sequence[Candidate], log_odds: float) -> None:
         self._priors, self.candidates, self._lasting = Priors(strategies), intercepts, len(intercepts)
         self.active = self._ranked = np.arange(len(intercepts))
         self._spread = self._priors.starting(np.array([candidate.family for candidate in intercepts]))
         self._theta, self.entered = np.zeros_like(self._spread[1:]), np.full_like(self._spread, np.inf)
         """When each effect entered, less a fraction that puts the stronger first. Infinite while it has not."""
-        self._clock = 0
+        self._theta[:, 0], self._clock = log_odds, 0
 
     def run(self, blocks: Sequence[Rows], candidates: Sequence[Candidate], rounds: int) -> None:
         """`candidates` start with those `chosen`. `blocks` holds each strategy's rows, with a column for each."""
@@ -59,17 +59,20 @@ class Search:
     def finish(self, rows: Sequence[Rows], sweeps: int) -> None:
         """Fits the terms that are in the model, on rows that may be more than were searched.
 
-        The priors are brought up to date `sweeps` times for each Newton step.
+        The priors are brought up to date `sweeps` times for each Newton step. A step that would shift some
+        row's log-odds by as much as m is taken only to log(1 + m), which is sure to improve the fit.
         """
         for _ in range(NEWTON_STEPS):
             theta = self.theta
             gradient, curvature = map(np.array, zip(*map(logistic.quadratic, rows, theta), strict=True))
-            moved = self._refit(likelihood := Likelihood(curvature, gradient + np.matvec(curvature, theta)))
+            self._refit(likelihood := Likelihood(curvature, gradient + np.matvec(curvature, theta)))
             for _ in range(sweeps):
                 self._judge()
                 self._refit(likelihood)
-            if moved < SETTLED:
+            step = self.posterior.theta - theta
+            if (shift := max(map(logistic.greatest_shift, rows, step))) < NEAR:
                 return
+            self._theta[:, self.active] = theta + step * np.log1p(shift) / shift
 
     def uncertainty(self) -> tuple[Posterior, Array]:
         """What is left in doubt, the choice of terms included.

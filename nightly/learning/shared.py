@@ -23,7 +23,8 @@ PAIR_CELLS = 12e6  # up to this many rows × pairs.
 
 def fit(examples: Examples) -> Regressions:
     arms, pool = dict(examples.arms()), Pool(examples)
-    search, each = Search(len(arms), pool.intercepts), len(examples) / len(arms)
+    odds = (examples.y.sum() + 1) / ((1 - examples.y).sum() + 1)
+    search, each = Search(len(arms), pool.intercepts, np.log(odds)), len(examples) / len(arms)
     rounds = ROUNDS + min(MAX_EXTRA_ROUNDS, int(each / ROWS_PER_EXTRA_ROUND))
     likely = int(min(FEWEST_PAIRS + (each / ROWS_PER_PAIRED_TERM) ** 2, PAIR_CELLS / min(len(examples), SECOND_ROWS)))
 

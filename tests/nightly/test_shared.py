@@ -187,6 +187,15 @@ def test_many_copies_of_a_feature_neither_leave_together_nor_upset_the_fit(noise
     assert scorer.score(dict.fromkeys(["x0", *copies], 1))["A"].estimate == pytest.approx(expit(1.5), abs=0.04)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rare_flag_that_makes_rare_successes_common_does_not_upset_the_fit(seed):
+    examples = world(20_000, lambda x, _: -5 + 5.5 * (x[:, 0] > 3), seed, width=1)
+    scorer = Scorer(fit(replace(examples, features=examples.features.select(pl.col("x0") > 3)), "shared"))
+    flagged = examples.y[examples.features["x0"] > 3].mean()
+    assert scorer.score({"x0": True})["A"].estimate == pytest.approx(flagged, abs=0.2)
+    assert scorer.score({"x0": False})["A"].estimate == pytest.approx(expit(-5), abs=0.004)
+
+
 def test_a_strategy_that_is_no_longer_played_grows_uncertain():
     def width(stale):
         examples = world(6000, lambda x, arm: 0.0 * arm)
