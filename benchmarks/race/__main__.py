@@ -18,7 +18,7 @@ from benchmarks.race.course import heat
 from benchmarks.race.learners import BayesianBandits, MabWiser, Ours, ThreeStrikes, Uniform, VowpalWabbit
 
 WORLDS = ["few-strong", "many-weak", "thresholds", "no-context", "nothing-shared", "wide", "drift"]
-SEEDS, TUNING_SEEDS = range(6), range(100, 102)
+SEEDS, TUNING_SEEDS = range(12), range(100, 102)
 GRIDS = {
     VowpalWabbit: {"gamma": [30, 300, 3000], "rate": [0.06, 0.2, 0.6, 2.0]},
     MabWiser: {"alpha": [0.1, 0.25, 0.6], "l2": [100, 400, 1600]},
@@ -68,12 +68,18 @@ def race():
                 name,
                 *(with_interval(seeds, ".2f") for seeds in worlds),
                 with_interval(means),
-                f"{overall[0].mean() / means.mean():.2f}",
+                ratio(overall[0], means),
             )
             for name, worlds, means in zip(ENTRANTS, totals, overall, strict=True)
         ],
     )
     plot(nightly)
+
+
+def ratio(ours, theirs):
+    """Of the means, with an interval by the delta method, since both met the same seeds."""
+    share = ours.mean() / theirs.mean()
+    return with_interval(share + (ours - share * theirs) / theirs.mean())
 
 
 def plot(nightly):

@@ -20,7 +20,7 @@ STRONG = 1.0  # gain from which a term is known to matter
 RUNNERS_UP = 40  # steps that did not enter, and are offered again
 SURE = 1.28  # standard deviations, from which an effect counts as entered: its sign is then 90% certain
 MAX_TERMS = 96
-CAUTION = 2.0  # times the priors' variance, for doubt about the priors themselves; set in simulation
+CAUTION = 1.5  # times the priors' variance, for doubt about the priors themselves; set in simulation
 LEAST_PRECISION = (1, 10)  # of a prior for a mixture wider than the evidence, which no normal prior can match
 DAMPING = 0.65  # Priors all move at once, so near copies would each take up what the other has let go.
 NEWTON_STEPS, LONGEST_STEP = 40, 2.0  # at most; log-odds
@@ -155,7 +155,7 @@ class Search:
         self.entered = np.where(holds, np.minimum(self.entered, self._clock - strength / (1 + strength)), np.inf)
 
     def _exchange(self, rows: int) -> bool:
-        """Lets terms enter and leave. True if any entered."""
+        """Lets terms enter and leave. True if any entered, or had to wait."""
         self._gain = (self.verdict.mean**2 * self._evidence.information).sum(0) / 2
         # Near copies each look dispensable beside the other, and would leave together.
         weak = self.posterior.theta * (self._gain[self.active] < STRONG)
@@ -165,8 +165,10 @@ class Search:
         claim = self._gain * max(1, PLENTY / rows)
         staying = self.active[(self.active < self._lasting) | (claim[self.active] > LEAVE)]
         idle = self._idle()
-        worthy = idle[claim[idle] > ENTER]
+        # Steps sit out the first round. One that got in before its slope would keep the slope's effect.
+        held_back = (self._families[idle] == Family.STEP) & (self._clock == 1)
+        worthy = idle[(claim[idle] > ENTER) & ~held_back]
         entering = worthy[np.sort(np.unique(self._groups[worthy], return_index=True)[1])][: MAX_TERMS - len(staying)]
         self._spread[:, entering], self._theta[:, entering] = self.verdict.spread[:, entering], 0
         self.active = np.concatenate([staying, entering])
-        return len(entering) > 0
+        return len(entering) > 0 or bool(held_back.any())
