@@ -1,4 +1,7 @@
-"""Runs the race and draws docs/race.png. With --tune, searches the peers' settings instead, on other seeds."""
+"""Runs the race and draws docs/race.png.
+
+On other seeds, --duel races our two methods alone, and --tune searches the peers' settings.
+"""
 
 import os
 
@@ -18,7 +21,7 @@ from benchmarks.race.course import heat
 from benchmarks.race.learners import BayesianBandits, MabWiser, Ours, ThreeStrikes, Uniform, VowpalWabbit
 
 WORLDS = ["few-strong", "many-weak", "thresholds", "no-context", "nothing-shared", "wide", "drift"]
-SEEDS, TUNING_SEEDS = range(12), range(100, 102)
+SEEDS, DUEL_SEEDS, TUNING_SEEDS = range(12), range(12, 24), range(100, 102)
 GRIDS = {
     VowpalWabbit: {"gamma": [30, 300, 3000], "rate": [0.06, 0.2, 0.6, 2.0]},
     MabWiser: {"alpha": [0.1, 0.25, 0.6], "l2": [100, 400, 1600]},
@@ -57,8 +60,8 @@ def tune():
     )
 
 
-def race():
-    nightly = run([*ENTRANTS.values()], WORLDS, SEEDS)
+def race(names, seeds):
+    nightly = run([ENTRANTS[name] for name in names], WORLDS, seeds)
     totals = nightly.sum(-1)
     overall = totals.mean(1)
     table(
@@ -70,10 +73,10 @@ def race():
                 with_interval(means),
                 ratio(overall[0], means),
             )
-            for name, worlds, means in zip(ENTRANTS, totals, overall, strict=True)
+            for name, worlds, means in zip(names, totals, overall, strict=True)
         ],
     )
-    plot(nightly)
+    return nightly
 
 
 def ratio(ours, theirs):
@@ -104,4 +107,9 @@ def plot(nightly):
 
 
 if __name__ == "__main__":
-    tune() if "--tune" in sys.argv else race()
+    if "--tune" in sys.argv:
+        tune()
+    elif "--duel" in sys.argv:
+        race(["shared", "published"], DUEL_SEEDS)
+    else:
+        plot(race([*ENTRANTS], SEEDS))
