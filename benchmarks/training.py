@@ -31,7 +31,7 @@ def stepwise_with_statsmodels(examples, steps=False):
     """Forward and backward by BIC, refitting for every candidate. `steps` adds those of the shared method."""
     features = examples.features.to_dummies(pl.selectors.string(), drop_first=True).cast(pl.Float64).to_numpy()
     if steps:
-        offered = [candidate.term for candidate in Pool(examples).first() if candidate.term]
+        offered = [candidate.term for candidate in Pool(examples).first()]
         features = design(examples.features, np.arange(len(examples)), offered)
     for _, rows in examples.arms():
         x = features[rows]

@@ -99,10 +99,9 @@ def _are_ids(sample: Array, ordered: Array) -> bool:
 
 def _of_category(column: pl.Series, calls: Array, kind: Kind | None) -> Iterator[Factor]:
     seen = pl.DataFrame({"level": levels(column), "call": calls}).drop_nulls()
-    tally = _tally(sample := seen.gather_every(len(seen) // SAMPLE + 1))
-    if kind is None and _is_open_ended(tally):
+    if kind is None and _is_open_ended(_tally(seen.gather_every(len(seen) // SAMPLE + 1))):
         return
-    if len(tally := tally if len(sample) == len(seen) else _tally(seen)) > 1:
+    if len(tally := _tally(seen)) > 1:
         for level, rows, _ in _common(tally).head(1 if len(tally) == 2 else MAX_LEVELS).iter_rows():
             yield Factor(Input(column.name, "level", rows / len(seen), level), rows / len(seen), FLAG_SCALE)
 

@@ -27,7 +27,8 @@ def likely(search: Search, count: int) -> Iterator[Candidate]:
 def screened(search: Search, blocks: Sequence[Rows]) -> Iterator[Candidate]:
     """Those that best explain what the model leaves. Being the best of thousands, they have a stricter prior."""
     singles = np.flatnonzero([bool(candidate.term) for candidate in search.candidates])
-    anchors = search.ranked()[np.isin(search.ranked(), singles)][:ANCHORS]
+    ranked = search.ranked()
+    anchors = ranked[np.isin(ranked, singles)][:ANCHORS]
     q, s = np.stack(
         [
             Probe(block.columns(search.active), theta, block.x).of_products(block.columns(anchors).x)

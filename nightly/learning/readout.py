@@ -27,7 +27,7 @@ def model(search: Search, pool: Pool, labels: dict[str, Array]) -> Regressions:
     doubt, left_out = search.uncertainty()
     covariance, own_covariance = (part[:, live][..., live] for part in (doubt.covariance, doubt.own_covariance))
     covariance[:, 0, 0] += left_out
-    shared, *own = _effects(search, doubt, left_out, live)
+    shared, *own = _effects(search, live, doubt.variance[:, live], covariance.diagonal(0, 1, 2))
     return Regressions(
         method="shared",
         optimism=OPTIMISM,
@@ -63,13 +63,11 @@ def _worth_exploring(own: Array) -> Array:
     return np.asarray(SLOPE_DOUBT * own + (1 - SLOPE_DOUBT) * np.outer(own[0], own[0]) / own[0, 0])
 
 
-def _effects(search: Search, doubt: Posterior, left_out: Array, live: Array) -> Iterator[list[Effect]]:
+def _effects(search: Search, live: Array, variance: Array, total_variance: Array) -> Iterator[list[Effect]]:
     """The shared ones and then each strategy's, in the order in which they entered."""
     entered, inclusion = (array[:, search.active[live]] for array in (search.entered, search.verdict.inclusion))
-    mean, variance = search.posterior.mean[:, live], doubt.variance[:, live]
+    mean, total = search.posterior.mean[:, live], search.posterior.theta[:, live]
     # An effect may be certain for one strategy while it is unclear whether the others share it.
-    total, total_variance = search.posterior.theta[:, live], doubt.covariance[:, live, live]
-    total_variance[:, 0] += left_out
     unshared = np.isinf(entered[0])
     mean[1:, unshared], variance[1:, unshared] = total[:, unshared], total_variance[:, unshared]
     last = entered[np.isfinite(entered)].max(initial=0) + 1
