@@ -19,8 +19,8 @@ import psutil
 from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
 from nightly import retrain
 from recovery.config import Redis
+from recovery.migration import migrate
 from recovery.store import Entry, open_store
-from recovery.store.migration import migrate
 from tests.support import ENV, KEYS, RedisServer, Server, free_port, wait_for
 
 SERVER_CORE, OTHER_CORE = ("taskset", "-c", "0"), ("taskset", "-c", "1")

@@ -32,9 +32,14 @@ def one_sided(task: Task, everything: Table, labelled: Table) -> str | None:
     return None
 
 
+def is_seasoned(model: Regressions) -> bool:
+    """Says whether a model rests on enough labels to be believed over new ones."""
+    return sum(fit.rows for fit in model.by_name.values()) >= SEASONED
+
+
 def surprise(task: Task, serving: Regressions, fresh: Table) -> str | None:
     """Labels that the serving model has not seen, and that contradict it by far more than chance would."""
-    if len(fresh) < ENOUGH or sum(fit.rows for fit in serving.by_name.values()) < SEASONED:
+    if len(fresh) < ENOUGH or not is_seasoned(serving):
         return None
     examples = task.examples(fresh)
     y, p = examples.y, predict.chances(serving, examples)

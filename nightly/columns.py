@@ -1,6 +1,6 @@
 """Columns of logged features, whose types may be mixed, read as scoring reads one value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from recovery.features import level
 from recovery.terms import Array
 
 
-def of_records(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
-    """For JSON that polars cannot read, because one name has values of several types."""
+def of_records(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> pl.DataFrame:
+    """Makes a column of each name. Unlike polars, it takes a name whose values are of several types."""
     columns = []
-    for name in dict.fromkeys(name for record in records for name in record):
+    for name in names:
         values = [record.get(name) for record in records]
         types = {*map(type, values)} - {type(None)}
         if len(types) > 1:

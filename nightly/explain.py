@@ -66,7 +66,7 @@ def changes(old: Version | None, new: Version) -> list[str]:
 
 
 def _between(prefix: str, old: Regressions | None, new: Regressions | None) -> list[str]:
-    if new is None or new is old:
+    if new is None or new == old:
         return []
     lines = [prefix + change for change in new.changes]
     if moved := _moves(_names(old, old.shared) if old else [], _names(new, new.shared)):

@@ -1,12 +1,17 @@
 """The labelled log and the models as data frames, and as files."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import polars as pl
 
 from nightly.explain import Explained, explain
 from nightly.log import Log
+from nightly.outputs import Output, start_of
+from recovery import limits
 from recovery.engine import Engine
 from recovery.errors import InvalidInput, NotFound
 from recovery.events import GROUNDING, RECOVERY
@@ -15,12 +20,35 @@ from recovery.model import Version
 OWN_COLUMNS = (
     "decision_id", "call_id", "timestamp", "strategy", "success", "label", "label_source", "label_reason",
     "propensity", "allowed", "reason", "model_version", "estimate", "wording", "holdout", "call_success", "step_reward",
+    "rare_features",
 )  # fmt: skip
-_GLANCE = 1 << 18  # bytes at each end of a file, where its column names are
 CLASH = "feature:"
 """Goes before the name of a feature that is called like one of those."""
 FORMULA = r"[=+\-@\t\r']"
 """A spreadsheet runs a cell that starts so, unless an apostrophe comes first."""
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+_TERM_TEXTS = ("point", "strategy", "term", "words")
+
+
+def _begins_with_columns(path: Path, names: tuple[str, ...]) -> bool:
+    suffix = path.suffix.lower()
+    with suppress(pl.exceptions.PolarsError, msgspec.DecodeError, UnicodeDecodeError):
+        if suffix == ".parquet":
+            return (*pl.read_parquet_schema(path),)[: len(names)] == names
+        if suffix in (".jsonl", ".ndjson"):
+            with path.open("rb") as file:
+                return (*msgspec.json.decode(file.readline(limits.BODY_BYTES * 2), type=dict),)[: len(names)] == names
+        return start_of(path).replace(b"\t", b",").startswith(",".join(names).encode())
+    return False
+
+
+def _is_model(path: Path) -> bool:
+    return re.match(rb'\{"number":\d+,"created":[\d.e]+,"checks":', start_of(path)) is not None
+
+
+LOG = Output("export of the log", _TABLES, lambda path: _begins_with_columns(path, OWN_COLUMNS[:8]))
+TERMS = Output("export of terms", _TABLES, lambda path: _begins_with_columns(path, _TERM_TEXTS))
+MODEL = Output("export of a model", (".json",), _is_model)
 
 
 def labelled_log(engine: Engine, point: str = RECOVERY) -> pl.DataFrame:
@@ -39,7 +67,11 @@ def labelled_log(engine: Engine, point: str = RECOVERY) -> pl.DataFrame:
         step_reward=pl.when(pl.col("label") == "none").then("y"),
     ).select(OWN_COLUMNS)
     features = table.features.rename(lambda name: CLASH + name if name in OWN_COLUMNS else name)
-    return rows.drop(["step_reward"] if point in (RECOVERY, GROUNDING) else []).hstack(features.get_columns())
+    if point in (RECOVERY, GROUNDING):
+        rows = rows.drop("step_reward")
+    if not rows["rare_features"].count():
+        rows = rows.drop("rare_features")
+    return rows.hstack(features.get_columns())
 
 
 def coefficients(engine: Engine, version: int | None = None) -> pl.DataFrame:
@@ -52,7 +84,7 @@ def coefficients(engine: Engine, version: int | None = None) -> pl.DataFrame:
         for name, effects in [(None, model.shared), *((name, fit.effects) for name, fit in model.by_name.items())]
         for term in explain(model, effects)
     ]
-    texts = dict.fromkeys(["point", "strategy", "term", "words"], pl.String)
+    texts = dict.fromkeys(_TERM_TEXTS, pl.String)
     return pl.DataFrame(
         rows, {**texts, **{name: pl.Float64 for name in Explained.__struct_fields__ if name not in texts}}
     )
@@ -64,35 +96,31 @@ def chosen_version(engine: Engine, number: int | None) -> Version:
     raise NotFound("There is no model yet. Run `recovery nightly` once there are labelled decisions.")
 
 
-def refuse_to_replace(path: Path) -> None:
-    """Unless it is an earlier export, a file that is there may be someone's only copy of a log."""
-    if path.is_file() and (size := path.stat().st_size):
-        with path.open("rb") as file:
-            ends = file.read(_GLANCE)
-            file.seek(max(0, size - _GLANCE))
-            ends += file.read()
-        if not any(mark in ends for mark in (b"label_source", b"odds_ratio", b"learned_to")):
-            raise InvalidInput(f"{path} exists, and is no earlier export. Choose another name, or delete it.")
+def write_model(version: Version, path: Path) -> None:
+    """Writes a whole model version as JSON."""
+    with MODEL.writing(path) as file:
+        file.write(msgspec.json.encode(version))
 
 
-def private(path: Path) -> Path:
-    """Creates the file, if it is new, so that only its owner can read it."""
-    path.touch(0o600)
-    return path
-
-
-def write(frame: pl.DataFrame, path: Path) -> None:
-    """In the format that the name ends in."""
+def write(frame: pl.DataFrame, path: Path, kind: Output) -> None:
+    """Writes a table in the format that the name ends in."""
     suffix = path.suffix.lower()
-    if suffix not in (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet"):
+    if suffix not in _TABLES:
         raise InvalidInput(f"Cannot tell the format of {path}. End the name in .csv, .tsv, .jsonl or .parquet.")
-    private(path)
+    with kind.writing(path) as file:
+        try:
+            _write_table(frame, file, suffix)
+        except pl.exceptions.PolarsError as error:  # The Parquet writer wraps a full disk in its own error.
+            raise OSError(f"cannot write {path}: {error}") from None
+
+
+def _write_table(frame: pl.DataFrame, file: BinaryIO, suffix: str) -> None:
     if suffix == ".parquet":
-        return frame.write_parquet(path)
+        return frame.write_parquet(file)
     frame = frame.with_columns(pl.col(pl.Datetime).dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z"))
     if suffix in (".jsonl", ".ndjson"):
-        return frame.write_ndjson(path)
+        return frame.write_ndjson(file)
     inert = pl.Series(frame.columns).str.replace(f"^({FORMULA})", "'$1")
     frame = frame.with_columns(pl.col(pl.String).str.replace(f"^({FORMULA})", "'$1"))
     frame.columns = inert.to_list()
-    return frame.write_csv(path, separator="\t" if suffix == ".tsv" else ",")
+    return frame.write_csv(file, separator="\t" if suffix == ".tsv" else ",")

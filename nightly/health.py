@@ -1,23 +1,28 @@
 """Signs that the data have changed under the models."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from nightly.columns import levels, numbers
 from nightly.log import Table
 from recovery.history import built_in_kinds
+from recovery.prompts import every_wording
 from recovery.setup import Setup
+from recovery.words import counted
 
 RECENT, EARLIER = 300, 3000  # decisions that are compared
 UNKNOWN_SHARE = 0.2
 SHIFT = 0.5  # standard deviations
 LEVEL_SHIFT = 0.3  # share of a category's values
+NAMED = 5  # ignored features that each get a warning
 
 
 def warnings(setup: Setup, table: Table) -> list[str]:
-    found = []
+    found = apparent_renames(setup, table)
     latest = table.rows.tail(EARLIER)
     unknown = latest.filter(pl.col("label") == "unknown")
     if len(latest) >= 30 and len(unknown) > UNKNOWN_SHARE * len(latest):
@@ -25,6 +30,7 @@ def warnings(setup: Setup, table: Table) -> list[str]:
         found.append(
             f"{share:.0%} of recent labels are unknown, mostly because {why}. Report every turn and each call's end."
         )
+    found += _unused_features(latest)
     live = table.tail(RECENT).filter(pl.col("source") != "imported").features
     needed = {name for rule in setup.menus["recovery"].rules for name in rule.names}
     for name in sorted(needed) if len(live) >= 30 else ():
@@ -35,6 +41,45 @@ def warnings(setup: Setup, table: Table) -> list[str]:
         own = built_in_kinds(setup.config.strategies)
         found += [text for name in recent.columns if name not in own for text in _changes(earlier[name], recent[name])]
     return found
+
+
+def apparent_renames(setup: Setup, table: Table) -> list[str]:
+    """Points out each strategy that left the config, with its labels, just as another came in."""
+    played = table.rows.drop_nulls("action").group_by("action")
+    spans = played.agg(
+        first=pl.min("position"), last=pl.max("position"), labels=pl.count("y"), wordings=pl.col("wording").unique()
+    )
+    first_played = dict(spans.select("action", "first").iter_rows())
+    recent = table.rows["position"].tail(EARLIER).min()
+    found = []
+    for earlier, _, last, labels, wordings in spans.sort("action").iter_rows():
+        if earlier in setup.config.strategies or not labels:
+            continue
+        successors = [name for name in setup.strategies if first_played.get(name, last + 1) > last]
+        said = {*filter(None, wordings)}
+        alike = [name for name in successors if every_wording(setup.config.strategies[name].prompt) & said]
+        if names := alike or (successors if last >= recent else []):
+            found.append(
+                f"`{earlier}` has {counted(labels, 'label')} but has left the config, and "
+                f"{' or '.join(f'`{name}`' for name in names[:NAMED])} is new. "
+                f"If it was renamed, add `was = {msgspec.json.encode([earlier]).decode()}` to keep what it learned."
+            )
+    return found
+
+
+def _unused_features(latest: pl.DataFrame) -> Iterator[str]:
+    reasons: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for ignored in map(msgspec.json.decode, latest["ignored"].drop_nulls()):
+        reasons |= ignored
+        counts.update(ignored.keys())
+    for name, count in counts.most_common(NAMED):
+        yield f"`{name}` was ignored in {counted(count, 'recent decision')}. {reasons[name]}"
+    if rare := {name for features in latest["rare_features"].drop_nulls() for name in msgspec.json.decode(features)}:
+        yield (
+            f"{counted(len(rare), 'feature name')}, such as `{min(rare)}`, came too seldom to be learned from. "
+            "Put what varies in a feature's value, not in its name."
+        )
 
 
 def _changes(earlier: pl.Series, recent: pl.Series) -> Iterator[str]:

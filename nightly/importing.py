@@ -7,7 +7,7 @@ that closes their batch follows, and an import that was cut short is finished by
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import compress, islice
+from itertools import compress, islice, starmap
 from pathlib import Path
 from time import sleep
 from typing import Any, NamedTuple, get_args
@@ -20,7 +20,8 @@ from nightly.files.cells import Cells
 from nightly.old_log import OldLog, read_old_log
 from recovery import events, records
 from recovery.engine import Engine
-from recovery.events import RECOVERY, Decided, Features, Imported
+from recovery.erasure import Tombstones, expiry
+from recovery.events import RECOVERY, Decided, Erased, Features, Imported
 from recovery.history import History, built_in_kinds, clock_features
 from recovery.messages import Correction, Verdict
 from recovery.setup import Setup
@@ -38,6 +39,8 @@ class Tally(NamedTuple):
     known: int
     """Rows that the log already had."""
     unlabelled: int
+    erased: int
+    """Rows of calls that were erased, or that retention would erase tonight."""
 
 
 class _Mark(msgspec.Struct, gc=False):
@@ -47,26 +50,37 @@ class _Mark(msgspec.Struct, gc=False):
     batch: str | None = None
 
 
+class _Known(NamedTuple):
+    """What the log says of rows that must not be added."""
+
+    logged: set[str]
+    """The ids of live decisions, which an export names, and the digests of rows that were imported whole."""
+    tombstones: Tombstones
+
+
 def import_log(
     engine: Engine, path: Path, point: str = RECOVERY, reading: Reading | None = None, progress: Progress | None = None
 ) -> Tally:
     setup = engine.setup
     setup.menu(point)
-    old = read_old_log(path, reading or Reading(), point, setup.config.strategies, setup.kinds, setup.zone)
+    strategies = [*setup.config.strategies, *setup.renames]
+    old = read_old_log(path, reading or Reading(), point, strategies, setup.kinds, setup.zone)
     given = pl.concat([*map(_as_json, old.features.iter_slices(10 * PAGE))]) if old.features.width else None
     given = pl.repeat("", len(old.rows), eager=True) if given is None else given
     digests = _digests(point, old.rows, given)
     with engine.store.lock("import"):
-        logged = _logged(engine.store)
-        new = [
-            digest not in logged and id_ not in logged
-            for digest, id_ in zip(digests, old.rows["decision_id"], strict=True)
-        ]
+        known = _known(engine.store)
+        ids = old.rows["decision_id"]
+        logged = pl.Series([d in known.logged or id_ in known.logged for d, id_ in zip(digests, ids, strict=True)])
+        rows = zip(digests, old.rows["call_id"], old.rows["timestamp"], strict=True)
+        erased = pl.Series([*starmap(known.tombstones.cover, rows)]) | _expired(engine, old.rows)
+        new = (~logged & ~erased).to_list()
         if added := sum(new):
             batch = events.fingerprint("".join(compress(digests, new)).encode())[:16]
             _write(engine.store, _entries(engine, point, old, given, digests, new, batch), added, progress)
             engine.store.append([records.entry(Imported(id=events.new_id(), time=engine.clock(), batch=batch))])
-    return Tally(added, len(new) - added, old.rows["success"].filter(pl.Series(new)).null_count())
+    unlabelled = old.rows["success"].filter(pl.Series(new)).null_count()
+    return Tally(added, int(logged.sum()), unlabelled, int((erased & ~logged).sum()))
 
 
 def import_labels(engine: Engine, path: Path, reading: Reading | None = None) -> int:
@@ -124,18 +138,26 @@ def _digests(point: str, rows: pl.DataFrame, given: pl.Series) -> list[str]:
     return digests
 
 
-def _logged(store: Store) -> set[str]:
-    """The ids of live decisions, which an export names, and the digests of rows that were imported whole."""
+def _expired(engine: Engine, rows: pl.DataFrame) -> pl.Series:
+    """A call expires whole, with its first row."""
+    began = pl.when(pl.col("call_id").is_null()).then("timestamp").otherwise(pl.min("timestamp").over("call_id"))
+    return rows.select((began < expiry(engine.setup.config.privacy, engine.clock())).fill_null(False)).to_series()
+
+
+def _known(store: Store) -> _Known:
     decode = msgspec.json.Decoder(_Mark).decode
     by_batch: defaultdict[str | None, list[str]] = defaultdict(list)
     complete: set[str | None] = {None}
+    erasures = []
     for _, bodies in store.scan():
-        for mark in map(decode, bodies):
-            if mark.kind == "import":
-                complete.add(mark.batch)
-            elif mark.kind == "decision":
+        for body, mark in zip(bodies, map(decode, bodies), strict=True):
+            if mark.kind == "decision":
                 by_batch[mark.batch] += (mark.id, mark.digest)
-    return {name for batch in complete for name in by_batch[batch]}
+            elif mark.kind == "import":
+                complete.add(mark.batch)
+            elif mark.kind == "erasure":
+                erasures.append(msgspec.json.decode(body, type=Erased))
+    return _Known({name for batch in complete for name in by_batch[batch]}, Tombstones.of(erasures))
 
 
 def _entries(
@@ -163,7 +185,7 @@ def _entries(
                 propensity=propensity,
                 reason="imported",
                 features=features,
-                final=strategy is not None and setup.config.strategies[strategy].ends_call,
+                final=strategy is not None and setup.config.strategies[setup.renames.get(strategy, strategy)].ends_call,
                 batch=batch,
                 outcome=success,
             )
@@ -184,7 +206,7 @@ def _built_ins(setup: Setup, point: str, old: OldLog) -> Iterator[Features]:
     if has_calls:
         for call_id, turn, strategy in rows.select("call_id", "turn", "strategy").iter_rows():
             history = histories[call_id]
-            history.play(history.decide(turn, understood=False), strategy)
+            history.play(history.decide(turn, understood=False), setup.renames.get(strategy, strategy))
     for call_id, turn, time in rows.select("call_id", "turn", "timestamp").iter_rows():
         known = histories[call_id].features(turn, setup.strategies) if has_calls else {}
         if time:

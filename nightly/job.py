@@ -1,16 +1,24 @@
-"""The nightly job: label the log, fit, check, and publish one immutable version."""
+"""Training: label the log, screen the new labels, fit, check, and publish one immutable version."""
 
-import msgspec
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
 import polars as pl
 
-from nightly import explain, planning, utilities
-from nightly.log import Log
+from nightly import explain, health, stretches
+from nightly.columns import levels
+from nightly.log import Log, Table
+from nightly.planning import Planner
 from nightly.runs import Run, last_run, record
-from nightly.tasks import GroundingTask, RecoveryTask, Task
-from nightly.training import Training
+from nightly.screening import Screening, within
+from nightly.trainer import Judge, Refusal, Trainer
+from nightly.training import GroundingTrainer, RecoveryTrainer
 from recovery.engine import Engine
-from recovery.events import GROUNDING, RECOVERY
-from recovery.model import GroundingModel, Version
+from recovery.events import RECOVERY, SetAside
+from recovery.model import ERASED, Check, IsGone, Model, Provenance, Version
+from recovery.renames import renamed
+from recovery.setup import Setup
 
 LOCK = "nightly"
 
@@ -21,46 +29,196 @@ def retrain(engine: Engine, force: bool = False) -> Run:
     A kind of decision that fails its check keeps the model that it had. `force` skips the checks.
     """
     with engine.store.lock(LOCK):
-        return learn(engine, Log.read(engine.store, engine.setup), force)
+        return Training(engine, force).run()
 
 
-def learn(engine: Engine, log: Log, force: bool = False) -> Run:
-    """Call with the lock held."""
-    setup, serving, earlier = engine.setup, engine.versions.serving(), last_run(engine.store)
-    run = Run(time=engine.clock(), labels=dict(log[RECOVERY].rows.group_by("label").len().sort("label").iter_rows()))
-    start = serving or Version(number=0, created=0, checks=[], changes=[], learned_to={})
-    version = msgspec.structs.replace(
-        start,
-        number=max(engine.versions.numbers(), default=0) + 1,
-        created=run.time,
-        checks=run.checks,
-        learned_to=dict(start.learned_to),
-        set_aside=dict(start.set_aside),
-    )
-    tasks: list[Task] = [RecoveryTask(setup), *([GroundingTask(setup)] if setup.config.grounding else [])]
-    for task in tasks:
-        if not len(table := log[task.point].filter(pl.col("label") != "none")):
-            continue
-        trained = Training(task, earlier.suspects.get(task.point) if earlier else None)
-        run.checks.append(trained.run(table, serving, force))
-        if trained.suspect:
-            run.suspects[task.point] = trained.suspect
-        if trained.model:
-            version.learned_to[task.point], version.set_aside[task.point] = trained.learned_to, trained.set_aside
-            if task.point == GROUNDING and (grounding := setup.config.grounding):
-                learned = utilities.learn(grounding, table, trained.model) if grounding.learn_utilities else None
-                version.grounding = GroundingModel(trained.model, learned)
-            else:
-                version.recovery = trained.model
-    if planned := planning.plan(setup, log, serving, force):
-        check, plans, last = planned
-        run.checks.append(check)
-        if check.passed:
-            version.plans, version.learned_to[check.point] = plans, last
-    if any(check.passed for check in run.checks):
-        run.changes = version.changes = explain.changes(serving, version)
-        engine.versions.publish(version)
-        run.published, run.version, run.held_at = True, version.number, engine.versions.held()
-        engine.refresh()
-    record(engine.store, run)
-    return run
+def trainers(setup: Setup) -> list[Trainer]:
+    """Gives a trainer for each kind of decision that the config has."""
+    found: list[Trainer] = [RecoveryTrainer(setup)]
+    if setup.config.grounding:
+        found.append(GroundingTrainer(setup, setup.config.grounding))
+    if setup.config.points:
+        found.append(Planner(setup))
+    return found
+
+
+@dataclass
+class _Draft:
+    """The next version, as far as it has got. It starts from what the serving one holds."""
+
+    models: dict[str, Model] = field(default_factory=dict)
+    learned_to: dict[str, int] = field(default_factory=dict)
+    provenance: dict[str, Provenance] = field(default_factory=dict)
+    is_new: bool = False
+
+
+class Training:
+    """One run. Make it, and call `run`, with the nightly lock held."""
+
+    def __init__(self, engine: Engine, force: bool) -> None:
+        self._engine = engine
+        self._store = engine.store
+        self._setup = engine.setup
+        self._force = force
+        self._now = engine.clock()
+        self._serving = self._under_present_names(engine.versions.serving())
+        self._latest = self._under_present_names(engine.versions.latest())
+        self.log = Log.read(self._store, self._setup)
+        """The labelled log, which stays up to date as stretches are set aside."""
+
+    def run(self) -> Run:
+        """Trains each kind of decision, and publishes a version if any has a new model."""
+        self._settle_earlier_stretches()
+        active = [trainer for trainer in trainers(self._setup) if trainer.has_decisions(self.log)]
+        judges = {trainer.name: self._judge(trainer) for trainer in active}
+        screenings = self._screen(active, judges)
+        draft = self._first_draft()
+        run = Run(
+            time=self._now,
+            labels=dict(self.log[RECOVERY].rows.group_by("label").len().sort("label").iter_rows()),
+            checks=[self._train(trainer, judges[trainer.name], screenings[trainer.name], draft) for trainer in active],
+            suspects={name: screening.held for name, screening in screenings.items() if screening.held},
+            warnings=health.apparent_renames(self._setup, self.log[RECOVERY]),
+        )
+        if draft.is_new or self._names_erased_levels(self._latest):
+            self._publish(draft, run)
+        record(self._store, run)
+        return run
+
+    def _under_present_names(self, version: Version | None) -> Version | None:
+        return version and renamed(version, self._setup.renames)
+
+    def _settle_earlier_stretches(self) -> None:
+        """Logs those that a version of format 1 holds and, if forced, takes back all that the job made."""
+        logged = [(e.point, e.positions) for e in stretches.notices(self._store) if isinstance(e, SetAside)]
+        for point, found in self._latest.set_aside.items() if self._latest else ():
+            for positions in (positions for positions in found if (point, positions) not in logged):
+                sources = _sources_up_to(positions[0], [self.log[point]])
+                stretches.set_aside(self._store, self._now, by="job", sources=sources, point=point, positions=positions)
+        for stretch in stretches.in_force(stretches.notices(self._store)) if self._force else ():
+            if stretch.by == "job":
+                stretches.take_back(self._store, self._now, stretch.number)
+        self._follow_stretches()
+
+    def _follow_stretches(self) -> None:
+        if stretches.in_force(stretches.notices(self._store)) != self.log.stretches:
+            del self.log  # So that the log is not in memory twice.
+            self.log = Log.read(self._store, self._setup)
+
+    def _judge(self, trainer: Trainer) -> Judge | None:
+        """The serving models judge nothing once a person has changed which of their labels count."""
+        serving = self._serving
+        if self._force or not serving or trainer.name not in serving.learned_to:
+            return None
+        learned_to = serving.learned_to[trainer.name]
+        tables = [self.log[point] for point in trainer.points]
+        provenance = serving.provenance.get(trainer.name) or Provenance("", _sources_up_to(learned_to, tables), [])
+        in_force = {stretch.number: stretch for stretch in self.log.stretches}
+        added = [n for n, stretch in in_force.items() if stretch.by == "person" and n not in provenance.stretches]
+        disowned = (pl.col("position") <= learned_to) & pl.col("stretch").is_in(added)
+        if any(len(table.rows.filter(disowned)) for table in tables) or {*provenance.stretches} - in_force.keys():
+            return None
+        return Judge(serving.models, learned_to, provenance.sources)
+
+    def _screen(self, active: list[Trainer], judges: Mapping[str, Judge | None]) -> dict[str, Screening]:
+        earlier = last_run(self._store)
+        held = earlier.suspects if earlier else {}
+        screenings = {trainer.name: Screening() for trainer in active}
+        for trainer in active:
+            if judge := judges[trainer.name]:
+                screenings[trainer.name] = trainer.screen(self.log, judge, held.get(trainer.name))
+                for positions in screenings[trainer.name].broken:
+                    stretches.set_aside(
+                        self._store, self._now, by="job", sources=judge.sources, point=trainer.name, positions=positions
+                    )
+        self._follow_stretches()
+        return screenings
+
+    def _first_draft(self) -> _Draft:
+        if not (serving := self._serving):
+            return _Draft()
+        return _Draft(self._forgetting(serving), dict(serving.learned_to), dict(serving.provenance))
+
+    def _train(self, trainer: Trainer, judge: Judge | None, screening: Screening, draft: _Draft) -> Check:
+        """Puts the trainer's models into the draft, if they pass."""
+        labelled = trainer.labelled(self.log)
+        if first := screening.doubtful_from:
+            labelled = {point: table.filter(pl.col("position") < first) for point, table in labelled.items()}
+        rows = sum(map(len, labelled.values()))
+        if screening.objection:
+            return Check(trainer.name, False, rows, screening.objection)
+        fingerprint = trainer.fingerprint(self.log, labelled)
+        if latest := self._already_trained(trainer, fingerprint):
+            models = {point: model for point, model in self._forgetting(latest).items() if point in trainer.points}
+            finding = f"nothing new since version {latest.number}"
+        else:
+            try:
+                models, finding = trainer.train(self.log, labelled, judge, self._force)
+            except Refusal as refusal:
+                return Check(trainer.name, False, rows, str(refusal))
+            draft.is_new = True
+        learned_to = max(table.rows["position"][-1] for table in labelled.values() if len(table))
+        in_force = [stretch.number for stretch in self.log.stretches]
+        draft.models = {point: model for point, model in draft.models.items() if point not in trainer.points} | models
+        draft.learned_to[trainer.name] = learned_to
+        draft.provenance[trainer.name] = Provenance(
+            fingerprint, _sources_up_to(learned_to, [*labelled.values()]), in_force
+        )
+        return Check(trainer.name, True, rows, "; ".join([*self._remarks(trainer, screening), finding]))
+
+    def _already_trained(self, trainer: Trainer, fingerprint: str) -> Version | None:
+        """Gives the newest version, if it is intact and was trained on just the same."""
+        latest = self._latest
+        if latest and latest.number == self._engine.versions.numbers()[-1] and trainer.name in latest.provenance:
+            return latest if latest.provenance[trainer.name].fingerprint == fingerprint else None
+        return None
+
+    def _remarks(self, trainer: Trainer, screening: Screening) -> list[str]:
+        remarks = ["new labels confirm the change that was held"] if screening.confirmed else []
+        for stretch in screening.broken:
+            broken = self.log[trainer.name].rows.filter(within(stretch), label="set_aside")
+            remarks.append(f"{len(broken):,} broken labels set aside")
+        if screening.doubtful_from:
+            remarks.append("the newest labels look inverted, and wait for the next run")
+        return remarks
+
+    def _forgetting(self, version: Version) -> dict[str, Model]:
+        """Gives a version's models without the category levels that erasure has taken from the log."""
+        return {point: model.forgetting(_is_gone_from(self.log[point])) for point, model in version.models.items()}
+
+    def _names_erased_levels(self, version: Version | None) -> bool:
+        return version is not None and self._forgetting(version) != version.models
+
+    def _publish(self, draft: _Draft, run: Run) -> None:
+        versions = self._engine.versions
+        version = Version(
+            number=max(versions.numbers(), default=0) + 1,
+            created=run.time,
+            checks=run.checks,
+            changes=[],
+            learned_to=draft.learned_to,
+            provenance=draft.provenance,
+        ).with_models(draft.models)
+        before = self._serving and self._serving.with_models(self._forgetting(self._serving))
+        version.changes = explain.changes(before, version)
+        versions.publish(version)
+        run.published = True
+        run.version = version.number
+        run.changes = version.changes
+        run.held_at = versions.held()
+        self._engine.refresh()
+
+
+def _sources_up_to(position: int, tables: list[Table]) -> list[str]:
+    """Gives the sources of labels up to there, but for people's. Where all have expired, it assumes the usual."""
+    learned = (pl.col("position") <= position) & pl.col("y").is_not_null()
+    found = {source for table in tables for source in table.rows.filter(learned)["source"].unique()}
+    return sorted(found - {"reviewed"}) if found else ["automatic"]
+
+
+def _is_gone_from(table: Table) -> IsGone:
+    @cache
+    def present(feature: str) -> set[str]:
+        return {*levels(table.features[feature].unique())} if feature in table.features else set()
+
+    return lambda feature, level: level != ERASED and level not in present(feature)

@@ -3,12 +3,13 @@
 Labels are never stored: they follow from the log, whatever the order in which it was written.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
 
+from nightly import stretches
 from recovery.config import Config
 from recovery.events import (
     GROUNDING,
@@ -29,12 +30,14 @@ Source = Literal["automatic", "reviewed", "imported"]
 
 
 class Label(Struct, frozen=True, gc=False):
-    label: Verdict | Literal["unknown", "none"]
+    label: Verdict | Literal["unknown", "none", "set_aside"]
     why: str
     y: float | None = None
     """What is trained on: success from 0 to 1, the index of a grounding state, or a planned step's reward."""
     source: Source = "automatic"
     ends_episode: bool = False
+    stretch: int | None = None
+    """The number of the stretch with which it was set aside."""
 
 
 UNDERSTOOD = Label("success", "the next turn was understood", 1.0)
@@ -133,12 +136,35 @@ def _merge(earlier: Record, later: Record, values: Iterable[str], flags: Iterabl
 
 
 class Labeller:
-    def __init__(self, config: Config, outages: Sequence[Outage]) -> None:
-        self._success, self._outages = config.policy.success, outages
+    def __init__(self, config: Config, notices: Sequence[Event]) -> None:
+        self._success = config.policy.success
+        self._outages = [event for event in notices if isinstance(event, Outage)]
+        self.stretches = stretches.in_force(notices)
         self._states = config.grounding.states if config.grounding else []
         self._revealing = {n for n, a in config.grounding.actions.items() if a.reveals} if config.grounding else ()
 
-    def labels(self, call: Call) -> Iterator[tuple[Decided, Label]]:
+    def labels(self, call: Call, position_of: Callable[[Decided], int]) -> Iterator[tuple[Decided, Label]]:
+        """Gives each of the call's decisions with its label."""
+        labelled = self._as_reported(call)
+        return self._setting_aside([*labelled], position_of) if self.stretches else labelled
+
+    def _setting_aside(
+        self, labelled: list[tuple[Decided, Label]], position_of: Callable[[Decided], int]
+    ) -> Iterator[tuple[Decided, Label]]:
+        """Planned steps are worth something only together, so a call's are set aside as one."""
+        numbers = {
+            decided.id if label.label != "none" else None: stretch.number
+            for decided, label in labelled
+            for stretch in reversed(self.stretches)
+            if label.y is not None and stretches.covers(stretch, decided, position_of(decided), label.source)
+        }
+        for decided, label in labelled:
+            number = numbers.get(decided.id if label.label != "none" else None)
+            if number and label.y is not None:
+                label = Label("set_aside", f"set aside with stretch {number}", None, label.source, stretch=number)
+            yield decided, label
+
+    def _as_reported(self, call: Call) -> Iterator[tuple[Decided, Label]]:
         doubt = _doubt(call) if call.missed and not call.understood else None
         for decided in call.decisions:
             correction = call.corrections.get(decided.id)

@@ -2,7 +2,7 @@
 
 import gc
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,11 +13,26 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from nightly.columns import of_records
+from nightly import feature_table
+from nightly.feature_table import Page, stack
 from nightly.labels import Call, Label, Labeller
 from nightly.learning.examples import SOURCES, Examples
 from recovery.errors import StoreRefused
-from recovery.events import Corrected, Decided, Ended, Erased, Event, Imported, Outage, Rewarded, Turn
+from recovery.events import (
+    RECOVERY,
+    Corrected,
+    Decided,
+    Ended,
+    Erased,
+    Event,
+    Imported,
+    Notice,
+    Rewarded,
+    SetAside,
+    Turn,
+    encode,
+)
+from recovery.renames import Renames, renamed_features
 from recovery.setup import Setup
 from recovery.store import Store
 
@@ -35,6 +50,7 @@ _OF_DECISION: dict[str, Any] = {
     "suggested": pl.String,
     "holdout": pl.Boolean,
     "offer": pl.Int64,
+    "ignored": pl.String,
 }
 _OF_LABEL: dict[str, Any] = {
     "label": pl.String,
@@ -42,6 +58,7 @@ _OF_LABEL: dict[str, Any] = {
     "y": pl.Float64,
     "source": pl.String,
     "ends_episode": pl.Boolean,
+    "stretch": pl.Int64,
 }
 _OF_CALL: dict[str, Any] = {
     "call": pl.Int64,
@@ -49,8 +66,8 @@ _OF_CALL: dict[str, Any] = {
     "call_reward": pl.Float64,
     "abandoned": pl.Boolean,
 }
-_FILLER = "\n"  # A column that no feature can be called, which keeps the rows of a page that has no features.
 _NOTHING = msgspec.Raw(b"")
+_POSITION = attrgetter("position")
 
 
 class _Decided(Decided, kw_only=True, tag="decision"):
@@ -59,12 +76,13 @@ class _Decided(Decided, kw_only=True, tag="decision"):
     features: msgspec.Raw  # type: ignore[assignment]
     allowed: msgspec.Raw  # type: ignore[assignment]
     blocked: msgspec.Raw = msgspec.Raw(b"{}")  # type: ignore[assignment]
+    ignored: Any = None
     position: int = 0
     offer: int = 0
 
 
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(
-    _Decided | Turn | Ended | Rewarded | Corrected | Outage | Imported | Erased
+    _Decided | Turn | Ended | Rewarded | Corrected | Imported | Erased | Notice
 )
 
 
@@ -78,7 +96,9 @@ class Table:
     """The decisions of one point, in the order of the log.
 
     `rows` has the columns listed at the top of this module, and `sequence`, which orders the planned
-    steps of a call. Its `offer` is an index into `offers`.
+    steps of a call. Its `offer` is an index into `offers`. Its `rare_features` holds, as JSON, those
+    of a decision's features that are too rare to have a column in `features`, and its `ignored` those
+    that could not be used.
     """
 
     rows: pl.DataFrame
@@ -114,9 +134,13 @@ class Table:
 class Log:
     tables: dict[str, Table]
     position: int
+    stretches: list[SetAside]
+    """Those that are in force."""
 
     def __getitem__(self, point: str) -> Table:
-        return self.tables.get(point) or Table(_frame([]), pl.DataFrame(), [])
+        if table := self.tables.get(point):
+            return table
+        return Table(_frame([]).with_columns(rare_features=pl.lit(None, pl.String)), pl.DataFrame(), [])
 
     @classmethod
     def read(cls, store: Store, setup: Setup) -> Self:
@@ -125,7 +149,11 @@ class Log:
             for positions, bodies in store.scan():
                 reader.take(positions, bodies)
                 position = positions[-1]
-            return cls(reader.tables(Labeller(setup.config, reader.outages)), position)
+            labeller = Labeller(setup.config, reader.notices)
+            tables = reader.tables(labeller, _named_features(setup))
+        if setup.renames:
+            tables = {point: _renamed(point, table, setup.renames) for point, table in tables.items()}
+        return cls(tables, position, labeller.stretches)
 
 
 _Labelled = tuple[Decided, Label, int, int, bool | None, float | None, bool | None]
@@ -135,9 +163,9 @@ class _Reader:
     def __init__(self, parser: Executor) -> None:
         """Features are parsed on another core, while this one decodes the next page."""
         self._parser = parser
-        self.outages: list[Outage] = []
+        self.notices: list[Event] = []
         self._calls: defaultdict[str, list[Event]] = defaultdict(list)
-        self._pages: defaultdict[str, list[Future[pl.DataFrame]]] = defaultdict(list)
+        self._pages: defaultdict[str, list[Future[Page]]] = defaultdict(list)
         self._imports: set[str | None] = {None}
         self._offers: dict[bytes, int] = {}
         self._texts: dict[Any, Any] = {}
@@ -154,20 +182,21 @@ class _Reader:
                 event.features = event.allowed = event.blocked = _NOTHING
                 event.action, event.wording = once(event.action, event.action), once(event.wording, event.wording)
                 event.batch, event.digest, event.text, event.prompt = once(event.batch, event.batch), "", None, None
+                event.ignored = event.ignored and encode(event.ignored).decode()
                 self._calls[event.call_id].append(event)
-            elif isinstance(event, Outage):
-                self.outages.append(event)
+            elif isinstance(event, Notice):
+                self.notices.append(event)
             elif isinstance(event, Imported):
                 self._imports.add(event.batch)
-            else:
+            elif not isinstance(event, Erased):
                 self._calls[event.call_id].append(event)
                 event.id = event.call_id = event.digest = ""
         for point, page in features.items():
             pages = self._pages[point]
-            pages.append(self._parser.submit(_parsed, b"\n".join(page), len(page)))
+            pages.append(self._parser.submit(Page.parse, b"\n".join(page), len(page)))
             wait(pages[-4:-3])  # Unparsed pages must not pile up.
 
-    def tables(self, labeller: Labeller) -> dict[str, Table]:
+    def tables(self, labeller: Labeller, wanted: Collection[str]) -> dict[str, Table]:
         offers = [msgspec.json.decode(offer, type=Offer) for offer in self._offers]
         frames: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
         sequence = 0
@@ -176,7 +205,7 @@ class _Reader:
             for _ in range(min(len(self._calls), 20_000)):
                 call = Call(self._calls.popitem()[1])
                 outcome = (len(self._calls), call.success, call.reward, call.abandoned)
-                for decided, label in labeller.labels(call):
+                for decided, label in labeller.labels(call, _POSITION):
                     labelled[decided.point].append((decided, label, sequence := sequence + 1, *outcome))
             for point, rows in labelled.items():
                 complete = pl.Series([decided.batch in self._imports for decided, *_ in rows])
@@ -184,29 +213,37 @@ class _Reader:
         self._calls = defaultdict(list)  # An emptied dict keeps its size.
         tables = {}
         for point, parts in frames.items():
-            ordered = _stack(parts, pl.concat(part["position"] for part in parts).arg_sort())
-            features = _stack([page.result() for page in self._pages.pop(point)])
+            ordered = stack(parts, pl.concat(part["position"] for part in parts).arg_sort())
+            features, rare = feature_table.join([page.result() for page in self._pages.pop(point)], wanted)
+            ordered = ordered.with_columns(rare_features=rare)
             tables[point] = Table(ordered, features, offers).filter(pl.col("complete"))
         return tables
 
 
-def _parsed(lines: bytes, count: int) -> pl.DataFrame:
-    try:
-        frame = pl.read_ndjson(lines, infer_schema_length=None)
-    except pl.exceptions.PolarsError:
-        frame = of_records(msgspec.json.Decoder().decode_lines(lines))
-    return pl.DataFrame([*frame.get_columns(), pl.repeat(False, count, eager=True).alias(_FILLER)])
+def _named_features(setup: Setup) -> set[str]:
+    states = (name for point in setup.config.points.values() for name in point.state)
+    return {*setup.kinds, *states, *renamed_features(setup.renames)}
 
 
-def _stack(pages: list[pl.DataFrame], order: pl.Series | None = None) -> pl.DataFrame:
-    """Empties the list, and joins one column at a time, so that the table is never in memory twice.
-
-    A feature that is text on some pages and a number on others becomes text.
-    """
-    loose = pl.concat(pages, how="diagonal_relaxed", rechunk=False)
-    pages.clear()
-    columns = (loose.drop_in_place(name).rechunk() for name in loose.columns if name != _FILLER)
-    return pl.DataFrame([column if order is None else column.gather(order) for column in columns])
+def _renamed(point: str, table: Table, renames: Renames) -> Table:
+    """Gives the table as it would be had the strategies always had their present names."""
+    features = table.features
+    if features.schema.get("last_strategy") == pl.String:
+        features = features.with_columns(pl.col("last_strategy").replace(renames))
+    for earlier, present in renamed_features(renames).items():
+        if earlier in features:
+            either = [name for name in (earlier, present) if name in features]
+            features = features.with_columns(pl.max_horizontal(either).alias(present)).drop(earlier)
+    if point != RECOVERY:
+        return Table(table.rows, features, table.offers)
+    offers = [
+        Offer(
+            [*dict.fromkeys(renames.get(name, name) for name in offer.allowed)],
+            {renames.get(name, name): why for name, why in offer.blocked.items()},
+        )
+        for offer in table.offers
+    ]
+    return Table(table.rows.with_columns(pl.col("action", "suggested").replace(renames)), features, offers)
 
 
 def _frame(rows: list[_Labelled]) -> pl.DataFrame:

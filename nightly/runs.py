@@ -19,11 +19,18 @@ class Run(msgspec.Struct, kw_only=True):
     checks: list[Check] = []
     changes: list[str] = []
     suspects: dict[str, tuple[int, int]] = {}
+    """For each kind of decision, the stretch of the log whose labels are being held."""
+    warnings: list[str] = []
 
 
 def last_run(store: Store) -> Run | None:
-    return msgspec.json.decode(document, type=Run) if (document := store.get(_NAME)) else None
+    """Gives the latest run. One that cannot be read counts as none, and the next run finds all again."""
+    try:
+        return msgspec.json.decode(store.get(_NAME) or b"", type=Run)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
 
 
 def record(store: Store, run: Run) -> None:
-    store.put(_NAME, msgspec.json.encode(run))
+    """Stores the run without its changes, which name category levels that may be erased."""
+    store.put(_NAME, msgspec.json.encode(msgspec.structs.replace(run, changes=[])))

@@ -1,5 +1,6 @@
 """When training is due. It is decided from the store, so any number of schedulers give one run a night."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from nightly.runs import last_run
@@ -7,7 +8,10 @@ from recovery import events
 from recovery.setup import Setup
 from recovery.store import Store
 
-_FIRST_NIGHT = "watched-since"
+GRACE = 3600  # seconds that a run may be late, and that the clocks of two hosts may differ
+OVERDUE = "The nightly job is overdue. Run `recovery nightly` to see why, and keep `recovery serve` running."
+
+_WATCHED_SINCE = "watched-since"
 
 
 def latest_moment(setup: Setup, now: float) -> float:
@@ -23,13 +27,30 @@ def latest_moment(setup: Setup, now: float) -> float:
 
 
 def is_due(setup: Setup, store: Store, now: float) -> bool:
-    """True also after downtime, however long. A store that was empty at the last such moment missed nothing."""
-    moment = latest_moment(setup, now)
+    """Says whether training is due, also after downtime. A store that was empty at the last moment missed nothing."""
+    if (since := _up_to_date_at(store)) is None:
+        store.put(_WATCHED_SINCE, b"%f" % now)
+        return False
+    return _has_missed(since, latest_moment(setup, now), now)
+
+
+def is_overdue(setup: Setup, store: Store, now: float) -> bool:
+    """Says whether training has been due for so long that something must be wrong."""
+    since = _up_to_date_at(store)
+    return since is not None and _has_missed(since, latest_moment(setup, now - GRACE), now)
+
+
+def _has_missed(since: float, moment: float, now: float) -> bool:
+    """A time in the future came from a wrong clock, and vouches for nothing."""
+    return not moment <= since <= now + GRACE
+
+
+def _up_to_date_at(store: Store) -> float | None:
+    """Gives the last time at which nothing was left to learn, or None for a store that is new and empty."""
     if run := last_run(store):
-        return run.time < moment
-    if since := store.get(_FIRST_NIGHT):
-        return float(since) < moment
+        return run.time
+    with suppress(ValueError):
+        return float(store.get(_WATCHED_SINCE) or b"")
     if first := store.page(0, 1):
-        return events.decoder.decode(first[0].body).time < moment
-    store.put(_FIRST_NIGHT, b"%f" % now)
-    return False
+        return events.decoder.decode(first[0].body).time
+    return None

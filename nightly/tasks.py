@@ -9,7 +9,7 @@ from nightly import learning
 from nightly.learning import Examples, predict
 from nightly.log import Table
 from recovery.events import GROUNDING, RECOVERY
-from recovery.model import Regressions, Version, Wording
+from recovery.model import Regressions, Wording
 from recovery.points.grounding import modelled
 from recovery.prompts import every_wording
 from recovery.setup import Setup
@@ -31,9 +31,6 @@ class Task(ABC):
     @abstractmethod
     def examples(self, table: Table) -> Examples: ...
 
-    @abstractmethod
-    def model_in(self, version: Version) -> Regressions | None: ...
-
     def fit(self, table: Table) -> Regressions:
         return learning.fit(self.examples(table), self.setup.config.policy.method)
 
@@ -53,9 +50,6 @@ class RecoveryTask(Task):
             for name in names
         )
         return table.examples(self.setup, names, arm, pl.col("y"), retired=~current.fill_null(True))
-
-    def model_in(self, version: Version) -> Regressions | None:
-        return version.recovery
 
     def fit(self, table: Table) -> Regressions:
         model = super().fit(table)
@@ -87,6 +81,3 @@ class GroundingTask(Task):
         each = once.take(np.arange(len(once)).repeat(len(names))) if len(names) > 1 else once
         arm = np.tile(np.arange(len(names)), len(once))
         return each.relabelled(arm, each.y == arm)
-
-    def model_in(self, version: Version) -> Regressions | None:
-        return version.grounding.states if version.grounding else None

@@ -1,87 +1,116 @@
-"""One supervised kind of decision, from its table to a checked model.
+"""The kinds of decision that learn from a label on each decision: recovery and grounding."""
 
-A stretch of labels that contradicts the serving model is first held. If the labels after it agree
-with it, the world has changed and it is learned from. If they are normal again, it was a fault
-and is set aside for good.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from abc import abstractmethod
+from collections.abc import Mapping
 
 import polars as pl
 
-from nightly import checks
-from nightly.log import Table
-from nightly.tasks import Task
-from recovery.model import Check, Regressions, Version
-
-Stretch = tuple[int, int]
-"""Log positions: after the first, up to and with the second."""
-
-_IF_REAL = "If the change is real, it is learned once more labels confirm it, or with `nightly --force`."
-
-
-class _Refusal(Exception):
-    pass
+from nightly import checks, utilities
+from nightly.log import Log, Table
+from nightly.screening import Screen, Screening, Stretch, within
+from nightly.tasks import GroundingTask, RecoveryTask, Task
+from nightly.trainer import Judge, Refusal, Trained, Trainer
+from recovery import config
+from recovery.model import GroundingModel, Model, Regressions
+from recovery.setup import Setup
 
 
-@dataclass
-class Training:
-    """`run` leaves its results in the fields. `suspect` is the stretch that is being held, if one is."""
+class SupervisedTrainer(Trainer):
+    """Screens the labels of one point, fits regressions to them, and compares those with the serving ones."""
 
-    task: Task
-    suspect: Stretch | None
-    set_aside: list[Stretch] = field(default_factory=list)
-    model: Regressions | None = None
-    learned_to: int = 0
+    def __init__(self, task: Task) -> None:
+        self.name = task.point
+        self.points = [task.point]
+        self._task = task
+        self._config = task.setup.config
 
-    def run(self, table: Table, serving: Version | None, force: bool) -> Check:
-        point = self.task.point
-        self.set_aside = [*serving.set_aside.get(point, ())] if serving and not force else []
-        labelled, finding = _without(self.task.labelled(table), self.set_aside), "forced" if force else "first model"
-        try:
-            if (objection := checks.one_sided(self.task, table, labelled)) and not (force and len(labelled)):
-                raise _Refusal(objection)
-            if serving and (model := self.task.model_in(serving)) and not force:
-                settled = self._settle_suspicion(model, labelled, serving.learned_to[point])
-                labelled = _without(labelled, self.set_aside)
-                finding = settled + self._compare(model, labelled, serving.learned_to[point])
-        except _Refusal as refusal:
-            return Check(point, False, len(labelled), str(refusal))
-        self.model, self.learned_to, self.suspect = self.task.fit(labelled), labelled.rows["position"][-1], None
-        return Check(point, True, len(labelled), finding)
+    @abstractmethod
+    def _regressions(self, model: Model | None) -> Regressions | None:
+        """Gives the regressions in this point's model."""
 
-    def _settle_suspicion(self, model: Regressions, labelled: Table, seen_to: int) -> str:
-        held = self.suspect
-        fresh = labelled.filter((pl.col("position") > (held[1] if held else seen_to)) & _comparable(seen_to))
-        if held and len(fresh) < checks.ENOUGH:
-            raise _Refusal(f"The labels that were held still wait for more evidence. {_IF_REAL}")
-        objection = checks.surprise(self.task, model, fresh)
-        if objection and (not held or fresh.rows["y"].n_unique() == 1):
-            self.suspect = (held[0] if held else seen_to, labelled.rows["position"][-1])
-            raise _Refusal(f"Held, because {objection}. Check what the bot reports. {_IF_REAL}")
-        if objection:
-            return "new labels confirm the change that was held; "
-        if held:
-            self.set_aside.append(held)
-            return f"{len(labelled) - len(_without(labelled, [held])):,} broken labels set aside; "
-        return ""
+    @abstractmethod
+    def _model(self, regressions: Regressions, decisions: Table) -> Model:
+        """Gives this point's model, of which the regressions are a part."""
 
-    def _compare(self, model: Regressions, labelled: Table, seen_to: int) -> str:
-        passed, comparison = checks.held_out(self.task, model, labelled, seen_to)
-        if not passed:
-            raise _Refusal(
-                f"The candidate is worse: {comparison}. Look at the latest labels, or use `nightly --force`."
-            )
-        return comparison
+    def _knows_action(self, regressions: Regressions) -> pl.Expr:
+        return pl.lit(True)
+
+    def has_decisions(self, log: Log) -> bool:
+        return bool(len(self._decisions(log)))
+
+    def labelled(self, log: Log) -> dict[str, Table]:
+        return {self.name: self._task.labelled(log[self.name])}
+
+    def screen(self, log: Log, judge: Judge, held: Stretch | None) -> Screening:
+        if not (serving := self._regressions(judge.models.get(self.name))):
+            return Screening()
+        of_known_source = pl.col("source").is_in(judge.sources)
+        if held and not len(log[self.name].rows.filter(within(held), of_known_source, pl.col("y").is_not_null())):
+            held = None  # Its labels have expired, or a person has dealt with them.
+        is_judged = of_known_source & self._knows_action(serving)
+        screen = Screen(self._task, serving, judge.learned_to, is_judged, self._task.setup.zone)
+        return screen.run(self.labelled(log)[self.name], held)
+
+    def train(self, log: Log, labelled: Mapping[str, Table], judge: Judge | None, force: bool) -> Trained:
+        decisions = self._decisions(log)
+        table = labelled[self.name]
+        objection = checks.one_sided(self._task, decisions, table)
+        if objection and not (force and len(table)):
+            raise Refusal(objection)
+        finding = "forced" if force else "no earlier model to compare with"
+        if judge and (serving := self._regressions(judge.models.get(self.name))):
+            passed, finding = checks.held_out(self._task, serving, table, judge.learned_to)
+            if not passed:
+                raise Refusal(
+                    f"The candidate is worse: {finding}. Look at the latest labels, or use `recovery nightly --force`."
+                )
+        return Trained({self.name: self._model(self._task.fit(table), decisions)}, finding)
+
+    def _decisions(self, log: Log) -> Table:
+        return log[self.name].filter(~pl.col("label").is_in(["none", "set_aside"]))
 
 
-def _comparable(seen_to: int) -> pl.Expr:
-    """Labels that a model which learned to that position can judge: of a source that it knows, and not people's."""
-    return (pl.col("position").min().over("source") <= seen_to) & (pl.col("source") != "reviewed")
+class RecoveryTrainer(SupervisedTrainer):
+    """Learns each strategy's chance of success."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(RecoveryTask(setup))
+
+    def settings(self) -> object:
+        strategies = self._config.strategies
+        wordings = {name: (strategies[name].prompt, strategies[name].was) for name in self._task.setup.strategies}
+        return self._config.policy.method, self._config.features, wordings
+
+    def _regressions(self, model: Model | None) -> Regressions | None:
+        return model if isinstance(model, Regressions) else None
+
+    def _model(self, regressions: Regressions, decisions: Table) -> Model:
+        return regressions
+
+    def _knows_action(self, regressions: Regressions) -> pl.Expr:
+        return pl.col("action").is_in([*regressions.by_name])
 
 
-def _without(table: Table, stretches: Sequence[Stretch]) -> Table:
-    for after, last in stretches:
-        table = table.filter(~(pl.col("position").is_between(after, last, "right") & _comparable(after)))
-    return table
+class GroundingTrainer(SupervisedTrainer):
+    """Learns the chance of each grounding state and, if asked to, the utilities."""
+
+    def __init__(self, setup: Setup, grounding: config.Grounding) -> None:
+        super().__init__(GroundingTask(setup))
+        self._grounding = grounding
+
+    def settings(self) -> object:
+        declared = {name: action.utility for name, action in self._grounding.actions.items()}
+        learned_from = declared if self._grounding.learn_utilities else None
+        return self._config.policy.method, self._config.features, self._grounding.states, learned_from
+
+    def basis(self, log: Log, labelled: Mapping[str, Table]) -> list[pl.DataFrame]:
+        outcomes = self._decisions(log).rows.select("position", "call_success", "call_reward")
+        return [*super().basis(log, labelled), *([outcomes] if self._grounding.learn_utilities else [])]
+
+    def _regressions(self, model: Model | None) -> Regressions | None:
+        return model.states if isinstance(model, GroundingModel) else None
+
+    def _model(self, regressions: Regressions, decisions: Table) -> Model:
+        if not self._grounding.learn_utilities:
+            return GroundingModel(regressions, None)
+        return GroundingModel(regressions, utilities.learn(self._grounding, decisions, regressions))

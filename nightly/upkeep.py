@@ -1,38 +1,35 @@
 """All of a night's work: retention, training, the survey, and the store's own upkeep."""
 
-import msgspec
-
 from nightly import schedule
-from nightly.job import LOCK, learn
-from nightly.log import Log
-from nightly.runs import Run
+from nightly.job import LOCK, Training
+from nightly.runs import Run, last_run
 from nightly.survey import survey
-from recovery import records
+from recovery import erasure
 from recovery.engine import Engine
 
-
-class _Dated(msgspec.Struct, gc=False):
-    time: float
-    call_id: str = ""
+LONGEST_GAP = 180 * 86_400  # seconds between two runs, past which the clock is more likely wrong than right
 
 
 def night(engine: Engine, force: bool = False, if_due: bool = False) -> Run | None:
     """With `if_due`, it does nothing if another process has done this night's work."""
-    with engine.store.lock(LOCK):
-        if if_due and not schedule.is_due(engine.setup, engine.store, engine.clock()):
+    store = engine.store
+    with store.lock(LOCK):
+        if if_due and not schedule.is_due(engine.setup, store, engine.clock()):
             return None
-        if days := engine.setup.config.privacy.retention_days:
-            expire(engine, engine.clock() - days * 86_400)
-        log = Log.read(engine.store, engine.setup)
-        run = learn(engine, log, force)
-        survey(engine, log)
-        engine.store.tidy(engine.clock())
+        try:
+            _apply_retention(engine)
+            training = Training(engine, force)
+            run = training.run()
+            survey(engine, training.log)
+        finally:  # A store must get its room back, even if training cannot be done.
+            store.tidy(engine.clock())
+        erasure.finish(store)
         return run
 
 
-def expire(engine: Engine, before: float) -> None:
-    """Erases whole calls, by their first event, so that no call is left with half its history."""
-    decode = msgspec.json.Decoder(_Dated).decode
-    old = {e.call_id for _, bodies in engine.store.scan() for e in map(decode, bodies) if e.time < before} - {""}
-    if old:
-        records.erase(engine.store, old, engine.clock())
+def _apply_retention(engine: Engine) -> None:
+    """Erasure cannot be undone, so a great leap of the clock is believed only by the run after it."""
+    now = engine.clock()
+    earlier = last_run(engine.store)
+    if not earlier or now - earlier.time < LONGEST_GAP:
+        erasure.expire(engine.store, engine.setup.config.privacy, now)

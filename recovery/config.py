@@ -25,6 +25,11 @@ class Action(Table, kw_only=True, frozen=True):
     ends_call: bool = False
 
 
+class Strategy(Action, kw_only=True, frozen=True):
+    was: list[Name] = []
+    """Its earlier names, whose evidence it keeps."""
+
+
 class GroundingAction(Action, kw_only=True, frozen=True):
     utility: dict[Name, Points] = {}
     reveals: bool = False
@@ -54,6 +59,7 @@ class Redis(Table, frozen=True):
     archive: str = "recovery-archive"
     prefix: Name = "recovery"
     accept_data_loss: bool = False
+    vouch_for: tuple[Literal["durability", "erasure"], ...] = ()
 
 
 class Twilio(Table, frozen=True):
@@ -95,7 +101,7 @@ class Point(Table, frozen=True):
 
 
 class Config(Table, kw_only=True, frozen=True):
-    strategies: Annotated[dict[Name, Action], Meta(min_length=1)]
+    strategies: Annotated[dict[Name, Strategy], Meta(min_length=1)]
     store: str = "sqlite:///recovery.db"
     fallback_prompt: Prompt = "Sorry?"
     features: dict[Name, Kind] = {}

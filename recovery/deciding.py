@@ -15,6 +15,7 @@ def decide(
     policies: Policies,
     name: str,
     request: ChoiceRequest,
+    ignored: dict[str, str],
     stamp: dict[str, Any],
     history: History,
     rng: Random,
@@ -37,6 +38,7 @@ def decide(
         features=features,
         model_version=policies.number,
         blocked=blocked,
+        ignored=ignored,
         **stamp,
     )
     view = point.assess(features)
@@ -69,6 +71,7 @@ def answer(policies: Policies, decided: Decided, request: ChoiceRequest, view: o
         "instruction": action is not None and action.instruction,
         "ends_call": decided.final,
         "suggested": decided.suggested,
+        "ignored": decided.ignored,
     }
     response: Answer = point.answer(decided, view, common)
     return response

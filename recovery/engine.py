@@ -1,6 +1,7 @@
 """The service in-process. HTTP and the platform adapters are thin layers over it."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any, Self, cast
 
 import msgspec
 
-from recovery import deciding, events, records
-from recovery.errors import Conflict, InvalidInput, NotFound, StoreUnavailable
+from recovery import deciding, erasure, events, records
+from recovery.errors import Conflict, InvalidInput, StoreUnavailable
 from recovery.events import GROUNDING, RECOVERY, Decided, Event
-from recovery.features import Vocabulary, resolve
+from recovery.features import resolve, usable
 from recovery.history import History
 from recovery.journal import Job, Journal
 from recovery.messages import (
@@ -29,8 +30,10 @@ from recovery.messages import (
     Request,
     RewardReport,
     TurnReport,
+    by_name,
     checked,
 )
+from recovery.model import Version
 from recovery.points import Policies
 from recovery.points.grounding import GroundingPoint
 from recovery.setup import Setup
@@ -63,7 +66,8 @@ class Engine:
         self.policies = Policies(setup, None)
         self._deadline, self._patience = deadline, patience
         self._journal = Journal(self.store, self._serve, clock)
-        self._vocabulary = Vocabulary()
+        self._changing_policies = threading.Lock()
+        self._version: Version | None = None
         self._pointer: bytes | None = None
         self._refreshed = -STALE
 
@@ -106,9 +110,7 @@ class Engine:
 
     def erase(self, call_id: str) -> None:
         """Removes a call from the log for good."""
-        if not call_id or not self.store.call(call_id):
-            raise NotFound(f"There is no call `{call_id[:200]}` in the log. Check the `call_id`.")
-        records.erase(self.store, [call_id], self.clock())
+        erasure.erase_call(self.store, call_id, self.clock())
 
     def score(self, features: Mapping[str, object]) -> dict[str, Candidate]:
         """Each strategy's chance of success. It logs nothing, and built-ins that are not given are missing."""
@@ -119,12 +121,13 @@ class Engine:
 
     def ask(self, point: str, request: ChoiceRequest) -> Answer:
         """A decision at any point."""
-        request = self._resolved(point, request)
+        original = request
+        request, ignored = self._resolved(point, request)
         stamp = self._stamp(point, request)
         job = Job(
             request.call_id,
             stamp["id"] if request.event_id else None,
-            lambda history: deciding.decide(self.policies, point, request, stamp, history, self._rng),
+            lambda history: deciding.decide(self.policies, point, request, ignored, stamp, history, self._rng),
         )
         try:
             self._journal.run(job, self._deadline)
@@ -134,7 +137,7 @@ class Engine:
                 self._journal.improvise(job), degraded=True, logged=False, decision_id=None
             )
         if isinstance(answer, Grounding):
-            self._recover_if_rejected(answer, request)
+            self._recover_if_rejected(answer, original)
         return answer
 
     def report(self, report: Report) -> None:
@@ -163,8 +166,14 @@ class Engine:
 
     def reconfigure(self, setup: Setup) -> None:
         """Takes a new config from the next request on. The store stays as it is."""
-        self.policies = Policies(setup, self.policies.version)
-        self._pointer = b"?"  # In case a new version was being picked up meanwhile.
+        with self._changing_policies:
+            self.policies = Policies(setup, self._version)
+
+    def use_version(self, version: Version | None) -> None:
+        """Decides by that version until the store names another."""
+        with self._changing_policies:
+            self.policies = Policies(self.setup, version)
+            self._version = version
 
     def ping(self) -> None:
         """Raises StoreUnavailable unless the store answers in the time that a decision would wait."""
@@ -184,20 +193,20 @@ class Engine:
         if pointer != self._pointer:
             wanted = int(pointer) if pointer else None
             version = self.versions.intact(wanted)
-            self.policies, self._pointer = Policies(self.setup, version), pointer
+            self.use_version(version)
+            self._pointer = pointer
             if self.policies.number != wanted:
                 _logger.error("model version %s is damaged; serving version %s", wanted, self.policies.number)
 
-    def _resolved(self, point: str, request: ChoiceRequest) -> ChoiceRequest:
+    def _resolved(self, point: str, request: ChoiceRequest) -> tuple[ChoiceRequest, dict[str, str]]:
         setup = self.setup
         menu = setup.menu(point)
         if request.exclude or request.played:
             menu.require("exclude", request.exclude)
             menu.require("played", [request.played] if request.played else [])
-        features = resolve(request.features, setup.kinds)
+        features, ignored = usable(request.features, setup.kinds)
         slots = request.slots and resolve(request.slots, {}, "slot")
-        self._vocabulary.admit(features, setup.categories)
-        return msgspec.structs.replace(request, features=features, slots=slots)
+        return msgspec.structs.replace(request, features=features, slots=slots), ignored
 
     def _stamp(self, subject: str, request: Request) -> dict[str, Any]:
         """The fields that every record has. An `event_id` fixes the record's id, which makes a retry harmless."""
@@ -228,11 +237,13 @@ class Engine:
             event_id = request.event_id and f"{request.event_id}\0{RECOVERY}"
             recovery = self.ask(RECOVERY, msgspec.structs.replace(request, event_id=event_id, exclude=[]))
             grounding.recovery = cast(Decision, recovery)
-            grounding.prompt, grounding.instruction = recovery.prompt, recovery.instruction
+            grounding.prompt = recovery.prompt
+            grounding.instruction = recovery.instruction
+            grounding.ends_call = recovery.ends_call
 
 
 def _choice(call_id: str, features: Mapping[str, object] | None, options: dict[str, Any]) -> ChoiceRequest:
-    return checked({"call_id": call_id, "features": {} if features is None else features, **options}, ChoiceRequest)
+    return checked({"call_id": call_id, "features": by_name(features), **options}, ChoiceRequest)
 
 
 def _require_same(earlier: Event | None, stamp: dict[str, Any]) -> Event:

@@ -23,7 +23,7 @@ class NotFound(RecoveryError, LookupError):
 
 
 class Conflict(RecoveryError):
-    """An `event_id` was used before with another body."""
+    """An `event_id` was used before with another body, or a version's number is taken."""
 
     status = 409
 

@@ -3,6 +3,7 @@
 from hashlib import blake2b
 from random import Random
 from time import time_ns
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -56,6 +57,8 @@ class Decided(Utterance, kw_only=True, tag="decision"):
     """The import that brought it, which counts only once its `Imported` record follows."""
     outcome: bool | None = None
     """The label that it was imported with."""
+    ignored: dict[str, str] = {}
+    """The features that were sent but could not be used, and why."""
 
 
 class Turn(Utterance, kw_only=True, tag="turn"):
@@ -98,12 +101,36 @@ class Imported(Record, kw_only=True, tag="import"):
 
 
 class Erased(Record, kw_only=True, tag="erasure"):
-    """Calls were removed. It names none of them."""
+    """Calls were removed. It keeps only hashes, by which an import can tell that a row must stay out."""
 
     calls: int
+    call_hashes: list[str] = []
+    row_digests: list[str] = []
 
 
-Event = Decided | Turn | Ended | Rewarded | Corrected | Outage | Imported | Erased
+class SetAside(Record, kw_only=True, tag="set_aside"):
+    """The labels of a stretch of the log are not to be believed. A decision is in it if all limits hold."""
+
+    number: int
+    by: Literal["job", "person"]
+    sources: list[str]
+    """Of the labels. People's own are never among them."""
+    point: str | None = None
+    positions: tuple[int, int] | None = None
+    """After the first, up to and with the second."""
+    times: tuple[float, float] | None = None
+    """From the first, up to but without the second."""
+
+
+class TakenBack(Record, kw_only=True, tag="taken_back"):
+    """The labels of a stretch that was set aside count again."""
+
+    number: int
+
+
+Notice = Outage | SetAside | TakenBack
+"""Events that bear on the labels of many calls. They are logged under the empty call id."""
+Event = Decided | Turn | Ended | Rewarded | Corrected | Imported | Erased | Notice
 
 encode = msgspec.json.Encoder().encode
 decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)

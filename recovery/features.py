@@ -1,13 +1,14 @@
 """Features as bots send them, made into the values that rules and models trust."""
 
-from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from constraints import Kind
 from recovery import limits
 from recovery.errors import InvalidInput
 from recovery.events import Features, Value
+from recovery.messages import plain
 
 _WANTED = {
     "number": "a number",
@@ -24,32 +25,65 @@ def level(value: Value) -> str:
     return str(value).lower().removesuffix(".0")
 
 
-def resolve(sent: Mapping[str, Any], kinds: Mapping[str, Kind], what: str = "feature") -> Features:
-    """Checks each value against its declared kind. Nulls are dropped: they are missing."""
+class Usable(NamedTuple):
+    """The features of a request that can be used, and what is wrong with each of the others."""
+
+    features: Features
+    ignored: dict[str, str]
+
+
+def usable(sent: Mapping[str, Any], kinds: Mapping[str, Kind], what: str = "feature") -> Usable:
+    """Checks each name, and each value against its declared kind. Nulls are dropped: they are missing."""
     features = dict(sent)
+    ignored: dict[str, str] = {}
+    for name in _unusual(sent, kinds) if _are_fit_names(tuple(sent)) else sent:
+        try:
+            check_name(name, what)
+            if sent[name] is None:
+                del features[name]
+            else:
+                features[name] = _coerced(f"The {what} `{name}`", sent[name], kinds.get(name))
+        except InvalidInput as error:
+            del features[name]
+            if len(ignored) < limits.IGNORED:
+                ignored[name[: limits.NAME_LENGTH].encode(errors="replace").decode()] = str(error)
+    return Usable(features, ignored)
+
+
+def resolve(sent: Mapping[str, Any], kinds: Mapping[str, Kind], what: str = "feature") -> Features:
+    """Gives the features, and refuses them all if one cannot be used."""
+    features, ignored = usable(sent, kinds, what)
+    if ignored:
+        raise InvalidInput(next(iter(ignored.values())))
+    return features
+
+
+def _unusual(sent: Mapping[str, Any], kinds: Mapping[str, Kind]) -> list[str]:
+    """Names the values that cannot be taken just as they are. It is inline, being on every request's path."""
+    names = []
     for name, value in sent.items():
-        form = type(value)  # The usual cases first, and inline: this loop is on every request's path.
+        form = type(value)
         if form is float or form is int:
             if -9e15 < value < 9e15 and (name not in kinds or kinds[name] == "number"):
                 continue
         elif form is bool:
             if name not in kinds or kinds[name] == "flag":
                 continue
-        elif form is str and len(value) <= limits.TEXT_LENGTH and kinds.get(name, "category") == "category":
-            continue
-        if value is None:
-            del features[name]
-        else:
-            features[name] = _coerced(f"The {what} `{name[:80]}`", value, kinds.get(name))
-    return features
+        elif form is str:
+            is_category = name not in kinds or kinds[name] == "category"
+            if is_category and value.isascii() and len(value) <= limits.TEXT_LENGTH:
+                continue
+        names.append(name)
+    return names
 
 
 def _coerced(subject: str, value: Any, kind: Kind | None) -> Value:
-    if getattr(value, "shape", None) == ():  # A numpy scalar.
-        value = value.item()
+    value = plain(value)
     if isinstance(value, str):
         if len(value) > limits.TEXT_LENGTH:
             raise InvalidInput(f"{subject} is longer than {limits.TEXT_LENGTH} characters. Shorten it.")
+        if value.encode(errors="replace").decode() != value:
+            raise InvalidInput(f"{subject} holds half of a surrogate pair. Send valid Unicode.")
         if kind in ("category", None):
             return str(value)
     elif isinstance(value, int | float):
@@ -67,40 +101,20 @@ def _coerced(subject: str, value: Any, kind: Kind | None) -> Value:
     raise InvalidInput(f"{subject} has a wrong value of type {type(value).__name__}. Send {_WANTED[kind]}.")
 
 
-class Vocabulary:
-    """The feature names and declared categories seen so far, so that neither can grow without end."""
-
-    def __init__(self) -> None:
-        self._names: set[str] = set()
-        self._levels: defaultdict[str, set[Value]] = defaultdict(set)
-
-    def admit(self, features: Features, categories: list[str]) -> None:
-        levels = [(n, features[n]) for n in categories if n in features and features[n] not in self._levels[n]]
-        for name, _ in levels:
-            if len(self._levels[name]) >= limits.CATEGORIES:
-                raise InvalidInput(
-                    f"The category `{name}` already has {limits.CATEGORIES} distinct values. "
-                    "If it is an id or free text, remove it from [features]."
-                )
-        if not self._names.issuperset(features):
-            self._admit_names(features.keys() - self._names)
-        for name, value in levels:
-            self._levels[name].add(value)
-
-    def _admit_names(self, new: set[str]) -> None:
-        for name in new:
-            check_name(name)
-        if len(self._names) + len(new) > limits.FEATURE_NAMES:
-            raise InvalidInput(
-                f"The feature `{min(new)}` would pass the limit of {limits.FEATURE_NAMES} distinct names. "
-                "Put what varies in a feature's value, not in its name."
-            )
-        self._names |= new
-
-
-def check_name(name: str) -> None:
-    """Tables would take a name between ^ and $ for a pattern."""
-    if not (0 < len(name) <= limits.NAME_LENGTH and name.isprintable()) or name[0] + name[-1] == "^$":
+def check_name(name: str, what: str = "feature") -> None:
+    """Refuses a name that cannot be a table's column."""
+    if not _is_fit_name(name):
         raise InvalidInput(
-            f"The feature name {name[:40]!r} cannot be used. Give it 1 to {limits.NAME_LENGTH} plain characters."
+            f"The {what} name {name[:40]!r} cannot be used. Give it 1 to {limits.NAME_LENGTH} plain characters."
         )
+
+
+@lru_cache(maxsize=32)
+def _are_fit_names(names: tuple[str, ...]) -> bool:
+    """A bot sends the same few sets of names again and again."""
+    return all(map(_is_fit_name, names))
+
+
+def _is_fit_name(name: str) -> bool:
+    is_pattern = name.startswith("^") and name.endswith("$")  # As polars would take it.
+    return 0 < len(name) <= limits.NAME_LENGTH and name.isprintable() and not is_pattern

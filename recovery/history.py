@@ -67,7 +67,7 @@ class History(Struct, array_like=True):
             "turn": turn,
             "nonu_in_a_row": len(run) + present,
             "nonu_count": len(earlier) + present,
-            "nonu_ratio": (len(earlier) + present) / (turn + self.from_zero),
+            "nonu_ratio": (len(earlier) + present) / max(1, turn + self.from_zero),
             "last_strategy": played[0] if played else NO_STRATEGY,
             "repeats": len([*takewhile(played[0].__eq__, played)]) if played else 0,
             **{TRIED + name: name in run for name in strategies},

@@ -1,9 +1,8 @@
 """Sizes past which input is refused, each well above what a real line brings."""
 
 BODY_BYTES = 1024 * 1024
-FEATURES = 1000  # in one request
-FEATURE_NAMES = 2000  # distinct, as seen by one worker
-CATEGORIES = 2000  # distinct values of one feature that is declared a category, as seen by one worker
+FEATURES = 1000  # in one request, or columns in a file
+IGNORED = 20  # unusable features that one decision names
 NAME_LENGTH = 200  # characters of an id or a name
 TEXT_LENGTH = 4000  # characters of a feature's value, a slot or an utterance
 MAGNITUDE = 1e100  # of a number; its square must not overflow
@@ -11,3 +10,8 @@ REWARD = 1e9
 TURNS = 1000  # in one call
 EVENTS = 20_000  # in one call; planned points may be asked many times a turn
 BATCH = 1000  # labels in one request, or strategies to exclude, or slots
+
+FILE_BYTES = 1024**3  # of a file to import, and of what it unpacks to
+FILE_ROWS = 3_000_000
+FILE_CELLS = 60_000_000  # rows times columns
+FILE_NESTING = 32  # levels of JSON

@@ -7,10 +7,12 @@ from constraints import Rule, suggestion
 from recovery.config import Action
 from recovery.errors import InvalidInput
 from recovery.events import Features
+from recovery.messages import Cap
 
 Compile = Callable[[str, str], Rule]
 """From a rule's place in the config and its text."""
 
+LONGEST_CAP = 50  # non-understandings in a row
 EXCLUDED = "excluded by the request"
 UNFORCED = "ends the call, so only its `force` rule chooses it"
 
@@ -42,6 +44,14 @@ class Menu:
             elif ends_call:
                 blocked.setdefault(name, UNFORCED)
         return Offer([name for name in self.actions if name not in blocked], blocked, forced)
+
+    def cap(self) -> Cap | None:
+        """Finds the shortest run of non-understandings after which a rule ends the call, whatever else holds."""
+        for run in range(1, LONGEST_CAP + 1):
+            forced = self.offer({"nonu_in_a_row": run}).forced
+            if forced and self.actions[forced].ends_call:
+                return Cap(run, forced, self.actions[forced].prompt)
+        return None
 
     def require(self, field: str, names: Iterable[str]) -> None:
         for name in names:

@@ -123,8 +123,17 @@ class Answer(Struct, kw_only=True):
     instruction: Annotated[bool, Meta(description="The prompt is for a language model to follow.")] = False
     ends_call: bool = False
     suggested: Annotated[str, Meta(description="In shadow mode, what would have been chosen.")] | None = None
+    ignored: Annotated[dict[str, str], Meta(description="Features that could not be used, and why.")] = {}
     degraded: bool = False
     logged: bool = True
+
+
+class Cap(Struct, frozen=True):
+    """How the config ends a run of non-understandings, so that a client can too while the service is down."""
+
+    nonu_in_a_row: int
+    strategy: str | None
+    prompt: str | list[str] | dict[str, str | list[str]]
 
 
 class Decision(Answer, kw_only=True):
@@ -132,6 +141,7 @@ class Decision(Answer, kw_only=True):
 
     strategy: str | None
     candidates: list[Candidate]
+    cap: Cap | None = None
 
 
 class Choice(Answer, kw_only=True):
@@ -149,8 +159,24 @@ class Grounding(Choice, kw_only=True):
     recovery: Decision | None = None
 
 
+def plain(value: Any) -> Any:
+    """Gives a numpy scalar as the Python value that it stands for, and anything else as it is."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def by_name(values: Any) -> Any:
+    """Gives features or slots as a dict. They may be anything with `items`, such as a pandas Series."""
+    if values is None:
+        return {}
+    if type(values) is dict and {str}.issuperset(map(type, values)):
+        return values
+    return {str(name): value for name, value in values.items()} if hasattr(values, "items") else values
+
+
 def checked(fields: object, kind: type[T]) -> T:
-    """Python arguments, held to the same types and limits as a request's body."""
+    """Holds Python arguments to the same types and limits as a request's body."""
+    if isinstance(fields, dict):
+        fields = {name: plain(value) for name, value in fields.items()}
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:

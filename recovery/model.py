@@ -1,12 +1,21 @@
 """A model version: immutable JSON that holds all that is needed to score. Part of the store's format."""
 
+from collections.abc import Callable, Mapping
+from typing import Self
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from recovery.config import Method
-from recovery.terms import Term
+from recovery.events import GROUNDING, RECOVERY
+from recovery.terms import Input, Term
 
 Triangle = list[float]
 """The lower triangle of a symmetric matrix, row by row."""
+IsGone = Callable[[str, str], bool]
+"""Says, of a feature and a level, whether the log no longer has it."""
+
+ERASED = "(erased)"
 
 
 class Effect(Struct, array_like=True):
@@ -55,10 +64,31 @@ class Regressions(Struct, kw_only=True):
     """Log-odds by which each other source of labels lies above the one that scores refer to."""
     changes: list[str] = []
 
+    def with_inputs(self, change: Callable[[Input], Input]) -> Self:
+        """Gives the same model with each term's inputs changed."""
+        terms = [tuple(replace(factor, input=change(factor.input)) for factor in term) for term in self.terms]
+        return replace(self, terms=terms)
+
+    def forgetting(self, is_gone: IsGone) -> Self:
+        """Gives the model without the names of levels that are gone. No decision has such a level any more."""
+
+        def blank(source: Input) -> Input:
+            gone = source.level is not None and is_gone(source.feature, source.level)
+            return replace(source, level=ERASED) if gone else source
+
+        model = self.with_inputs(blank)
+        return self if model == self else replace(model, changes=[])
+
 
 class GroundingModel(Struct):
     states: Regressions | None
     utilities: dict[str, dict[str, float]] | None
+
+    def with_inputs(self, change: Callable[[Input], Input]) -> Self:
+        return replace(self, states=self.states and self.states.with_inputs(change))
+
+    def forgetting(self, is_gone: IsGone) -> Self:
+        return replace(self, states=self.states and self.states.forgetting(is_gone))
 
 
 class Axis(Struct):
@@ -86,6 +116,22 @@ class Plan(Struct):
     noise: float
     """The standard deviation of one step's outcome about its value."""
 
+    def with_inputs(self, change: Callable[[Input], Input]) -> Self:
+        """A plan has no terms. It meets a renamed strategy as a new state, until the next training."""
+        return self
+
+    def forgetting(self, is_gone: IsGone) -> Self:
+        """Gives the plan without the states that have a level which is gone."""
+
+        def is_kept(cell: Cell) -> bool:
+            levels = zip(self.discrete, cell.levels, strict=True)
+            return not any(level is not None and is_gone(feature, level) for feature, level in levels)
+
+        return replace(self, cells=[*filter(is_kept, self.cells)])
+
+
+Model = Regressions | GroundingModel | Plan
+
 
 class Check(Struct):
     """What the nightly job found for one kind of decision."""
@@ -103,11 +149,34 @@ class Summary(Struct, kw_only=True):
     changes: list[str]
     learned_to: dict[str, int]
     """For each point, the log position of the last decision that its model learned from."""
-    set_aside: dict[str, list[tuple[int, int]]] = {}
-    """For each point, stretches of the log whose automatic labels proved broken."""
+
+
+class Provenance(Struct):
+    """What one kind of decision was last trained on."""
+
+    fingerprint: str
+    """Of its labels and settings. While that stays the same, training would give the same model."""
+    sources: list[str]
+    """Of its labels."""
+    stretches: list[int]
+    """The numbers of the stretches that were set aside at the time."""
 
 
 class Version(Summary, kw_only=True):
     recovery: Regressions | None = None
     grounding: GroundingModel | None = None
     plans: dict[str, Plan] = {}
+    provenance: dict[str, Provenance] = {}
+    set_aside: dict[str, list[tuple[int, int]]] = {}
+    """Format 1 kept here, by point, the stretches that were set aside. The next run moves them to the log."""
+
+    @property
+    def models(self) -> dict[str, Model]:
+        """Each model, by its point."""
+        supervised = {RECOVERY: self.recovery, GROUNDING: self.grounding}
+        return {point: model for point, model in supervised.items() if model} | self.plans
+
+    def with_models(self, models: Mapping[str, Model]) -> Self:
+        """Gives this version with those models in place of its own."""
+        plans = {point: model for point, model in models.items() if isinstance(model, Plan)}
+        return replace(self, recovery=models.get(RECOVERY), grounding=models.get(GROUNDING), plans=plans)

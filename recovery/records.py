@@ -1,12 +1,12 @@
-"""Reports, corrections and erasures as records of the log."""
+"""Reports and corrections as records of the log."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from constraints import suggestion
 from recovery import events
 from recovery.errors import InvalidInput, NotFound
-from recovery.events import Corrected, Decided, Ended, Erased, Event, Rewarded, Turn
+from recovery.events import Corrected, Decided, Ended, Event, Rewarded, Turn
 from recovery.history import History
 from recovery.messages import Correction, EndReport, Report, RewardReport
 from recovery.setup import Setup
@@ -67,12 +67,6 @@ def correct(store: Store, setup: Setup, corrections: Sequence[Correction], now: 
     ]
     for start in range(0, len(entries), WRITE_PAGE):
         store.append(entries[start : start + WRITE_PAGE])
-
-
-def erase(store: Store, call_ids: Collection[str], now: float) -> None:
-    """The record comes first, so that no position is ever used twice."""
-    store.append([entry(Erased(id=events.new_id(), time=now, calls=len(call_ids)))])
-    store.erase(call_ids)
 
 
 def require_state(setup: Setup, field: str, state: str) -> None:

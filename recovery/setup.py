@@ -26,7 +26,7 @@ class Setup:
         self.config, self.path = config, path.absolute()
         self.strategies = [name for name, action in config.strategies.items() if not action.ends_call]
         self.kinds = built_in_kinds(self.strategies) | config.features
-        self.categories = [name for name, kind in config.features.items() if kind == "category"]
+        self.renames = _renames(config)
         self.zone, self.nightly_at = _zone(config.nightly.timezone), _time_of_day(config.nightly.at)
         _require("baseline", config.baseline, config.strategies)
         _require("twilio.dial", config.twilio.dial, config.strategies)
@@ -122,6 +122,17 @@ def _time_of_day(text: str) -> time:
     if not (parts := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", text)):
         raise ConfigError(f'nightly.at: {text!r} is not a time of day. Write it like "03:00".')
     return time(int(parts[1]), int(parts[2]))
+
+
+def _renames(config: Config) -> dict[str, str]:
+    renames: dict[str, str] = {}
+    for present, strategy in config.strategies.items():
+        for earlier in strategy.was:
+            if earlier in config.strategies:
+                raise ConfigError(f"strategies.{present}.was: `{earlier}` is still a strategy. Remove one of the two.")
+            if renames.setdefault(earlier, present) != present:
+                raise ConfigError(f"strategies.{present}.was: `{renames[earlier]}` was `{earlier}` too. Keep one.")
+    return renames
 
 
 def _check_grounding(grounding: Grounding) -> None:

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import msgspec
 
-from recovery.errors import Damaged, InvalidInput, NotFound
+from recovery.errors import Conflict, Damaged, InvalidInput, NotFound
 from recovery.events import encode, fingerprint
 from recovery.model import Summary, Version
 from recovery.store.contract import HOLD, LATEST, VERSION, Store
@@ -67,7 +67,8 @@ class Versions:
     def publish(self, version: Version) -> None:
         """Call with the nightly lock held. The pointer moves last, so a crash leaves the old version serving."""
         body = encode(version)
-        self._store.put(_name(version.number), encode(_Sealed(fingerprint(body), msgspec.Raw(body))))
+        if not self._store.add(_name(version.number), encode(_Sealed(fingerprint(body), msgspec.Raw(body)))):
+            raise Conflict(f"Another process has published version {version.number} meanwhile. Run the job again.")
         self._store.put(LATEST, b"%d" % version.number)
 
     def roll_back(self, to: int | None = None, release: bool = False) -> None:

@@ -63,6 +63,7 @@ class Logged(Struct):
     propensity: float | None
     reason: Reason
     features: Features
+    ignored: dict[str, str]
     model_version: int | None
     label: str
     label_source: Source
@@ -141,6 +142,6 @@ OPERATIONS = [
               "List the newest model versions"),
     Operation("POST", "/v1/rollback", _ADMIN, Rollback, Listing, _roll_back,
               "Serve an earlier version until released"),
-    Operation("DELETE", "/v1/erasures/<path:call_id>", _ADMIN, None, Done, _erase, "Erase a call for good"),
+    Operation("DELETE", "/v1/erasures/<text:call_id>", _ADMIN, None, Done, _erase, "Erase a call for good"),
 ]
 # fmt: on

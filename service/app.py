@@ -10,21 +10,18 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from recovery import limits
-from recovery.engine import Engine
 from recovery.errors import RecoveryError
 from service import dashboard, openapi, web
 from service.api import OPERATIONS, Done, Invocation, Operation
-from service.keys import Keys
 from service.lean import LeanFlask
-from service.metrics import Metrics
 from service.platforms import dialogflow, twilio
 from service.web import EVERYONE, Service
 
 _logger = logging.getLogger(__name__)
 
 
-def create_app(engine: Engine, keys: Keys, ask_for_survey: Callable[[], object] | None = None) -> Flask:
-    service = Service(engine, keys, Metrics(engine), ask_for_survey)
+def create_app(service: Service) -> Flask:
+    engine = service.engine
     app = LeanFlask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = limits.BODY_BYTES
 
@@ -75,7 +72,8 @@ def create_app(engine: Engine, keys: Keys, ask_for_survey: Callable[[], object] 
 
 
 def _view(service: Service, operation: Operation) -> Callable[..., Response]:
-    decoder = msgspec.json.Decoder(operation.takes) if operation.takes else None
+    # With the hook, a feature such as 1e999 is infinite, and does not spoil the whole request.
+    decoder = msgspec.json.Decoder(operation.takes, float_hook=float) if operation.takes else None
 
     def view(**parameters: str) -> Response:
         environ = request.environ

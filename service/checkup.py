@@ -9,12 +9,13 @@ from msgspec import Struct
 from nightly import schedule
 from nightly.runs import last_run
 from nightly.survey import survey
+from recovery import erasure
 from recovery.engine import Engine
 from recovery.errors import RecoveryError
 from recovery.setup import Setup
 from service import keys
 
-GRACE = 3600  # seconds that a nightly job may be late
+_UNFINISHED_ERASURE = "Its files may still hold an erased call. Run `recovery nightly`, which finishes the erasure."
 
 
 class Result(Struct):
@@ -31,7 +32,9 @@ def examine(config: Path) -> Iterator[Result]:
         subject = "store"
         with Engine(setup) as engine:
             engine.store.prepare()
-            problems = [Result("warning", subject, problem) for problem in engine.store.problems()]
+            problems = [Result("warning", subject, problem) for problem in engine.store.examine()]
+            if erasure.is_unfinished(engine.store):
+                problems.append(Result("warning", subject, _UNFINISHED_ERASURE))
             yield from problems or [
                 Result("ok", subject, f"it answers, and its log is at position {engine.store.position():,}")
             ]
@@ -79,10 +82,8 @@ def _of_models(engine: Engine) -> Iterator[Result]:
             "models",
             f"version {listing.serving} is serving" if listing.serving else "none yet, so choice is random",
         )
-    if run and run.time < schedule.latest_moment(engine.setup, engine.clock() - GRACE):
-        yield Result(
-            "warning", "models", "The nightly job is overdue. Keep `recovery serve` running, or run `recovery nightly`."
-        )
+    if schedule.is_overdue(engine.setup, engine.store, engine.clock()):
+        yield Result("error" if run else "warning", "models", schedule.OVERDUE)
     for check in run.checks if run else ():
         if not check.passed:
             yield Result("error", "models", f"The last run published nothing for {check.point}. {check.finding}")

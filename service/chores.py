@@ -9,21 +9,24 @@ from nightly.survey import survey
 from nightly.upkeep import night
 from recovery.engine import Engine
 from recovery.errors import RecoveryError
+from recovery.setup import Setup
 from service import logs
-from service.runtime import Runtime
 
 _logger = logging.getLogger("service.chores")
 
 
-def main(chore: str, config: str, folder: str) -> int:
+def main(chore: str, config: str) -> int:
+    """Takes the config's last good text on standard input."""
     logging.config.dictConfig(logs.CONFIG)
     try:
-        with Engine(Runtime(Path(config), Path(folder)).setup()) as engine:
+        with Engine(Setup.parse(sys.stdin.buffer.read().decode(), Path(config))) as engine:
             if chore == "survey":
                 survey(engine)
             elif run := night(engine, if_due=True):
                 for check in run.checks:
                     _logger.log(logging.INFO if check.passed else logging.ERROR, "%s: %s", check.point, check.finding)
+                for warning in run.warnings:
+                    _logger.warning("%s", warning)
                 _logger.info(f"published version {run.version}" if run.published else "nothing was published")
     except RecoveryError as error:
         _logger.error("the %s failed: %s", chore, error)

@@ -6,7 +6,7 @@ from wsgiref.types import StartResponse
 
 from flask import Flask, Request, Response
 from flask.sessions import NullSession, SessionInterface
-from werkzeug.routing import MapAdapter
+from werkzeug.routing import BaseConverter, MapAdapter
 
 
 class Whole(Response):
@@ -19,6 +19,13 @@ class Whole(Response):
     def __call__(self, environ: dict[str, Any], start_response: StartResponse) -> list[bytes]:
         start_response(self.status, [*self.headers])
         return [self._content]
+
+
+class _Text(BaseConverter):
+    """Matches any text. Werkzeug's `path` takes none that starts with a slash, or that has a line break."""
+
+    regex = r"[\s\S]+"
+    part_isolating = False
 
 
 class _NoSessions(SessionInterface):
@@ -46,6 +53,7 @@ class LeanFlask(Flask):
     def __init__(self, name: str) -> None:
         super().__init__(name, static_folder=None)
         self.url_map.merge_slashes = False
+        self.url_map.converters["text"] = _Text
         self._adapter = lru_cache(64)(lambda path, method: _Remembered(self.url_map, "", "/", "", "http", path, method))
 
     def create_url_adapter(self, request: Request | None) -> MapAdapter | None:

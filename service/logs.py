@@ -3,8 +3,31 @@
 import json
 import logging
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
+
+
+class Complaint:
+    """Logs a fault that is met again and again, once each time that it sets in."""
+
+    def __init__(self, logger: logging.Logger, subject: str) -> None:
+        self._logger = logger
+        self._subject = subject
+        self._is_open = False
+
+    @contextmanager
+    def about(self, kind: type[Exception]) -> Iterator[None]:
+        """Swallows an error of that kind."""
+        try:
+            yield
+        except kind as error:
+            if not self._is_open:
+                self._logger.error("%s: %s", self._subject, error)
+            self._is_open = True
+        else:
+            self._is_open = False
 
 
 class JsonFormatter(logging.Formatter):

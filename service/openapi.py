@@ -10,7 +10,7 @@ import msgspec
 from service.api import Operation
 from service.web import PROBLEM, Problem
 
-_PARAMETER = re.compile(r"<(?:path:)?(\w+)>")
+_PARAMETER = re.compile(r"<(?:text:)?(\w+)>")
 _PROBLEMS = {
     "400": "The body is not JSON.",
     "401": "No known key.",

@@ -1,4 +1,4 @@
-"""The main process's periodic jobs: follow the config file, and start the nightly job and surveys."""
+"""The main process's periodic jobs: follow the settings, and start the nightly job and surveys."""
 
 import logging
 import os
@@ -12,10 +12,10 @@ from datetime import UTC, datetime
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from nightly import schedule
-from recovery import setup as setups
-from recovery.errors import ConfigError, StoreUnavailable
-from recovery.setup import Setup
+from recovery.errors import StoreUnavailable
 from recovery.store import Store
+from service.logs import Complaint
+from service.reloading import Reloader
 from service.runtime import POLL_SECONDS, Runtime
 
 DUE_SECONDS = 2.0  # between looks at whether training is due
@@ -29,14 +29,16 @@ _logger = logging.getLogger(__name__)
 class Scheduler:
     """Asks "is it due?" often, and does not trust a cron trigger with clock changes or downtime."""
 
-    def __init__(self, runtime: Runtime, text: str, store: Store) -> None:
-        self._runtime, self._store, self._setup = runtime, store, Setup.parse(text, runtime.config)
-        self._seen = self._handled = text
+    def __init__(self, runtime: Runtime, store: Store) -> None:
+        self._runtime = runtime
+        self._store = store
+        self._reloader = Reloader(runtime)
+        self._complaint = Complaint(_logger, "cannot tell whether training is due")
         self._not_before = {"night": 0.0, "survey": 0.0}
         self._running: set[subprocess.Popen[bytes]] = set()
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
         jobs: dict[Callable[[], None], float] = {
-            self._follow_config: POLL_SECONDS,
+            self._reloader.poll: POLL_SECONDS,
             self._survey: POLL_SECONDS,
             self._night: DUE_SECONDS,
         }
@@ -51,54 +53,26 @@ class Scheduler:
         for process in [*self._running]:
             process.terminate()
 
-    def _follow_config(self) -> None:
-        """A change counts once it has stood still, so that a file being written is never loaded."""
-        try:
-            text = setups.read(self._runtime.config)
-        except ConfigError:
-            text = ""
-        settled, self._seen = text == self._seen, text
-        if not settled or text == self._handled:
-            return
-        self._handled = text
-        try:
-            setup = Setup.parse(text, self._runtime.config)
-            if (setup.config.store, setup.config.redis) != (self._setup.config.store, self._setup.config.redis):
-                raise ConfigError("`store` and [redis] cannot change in a running server. Restart it.")
-        except ConfigError as error:
-            _logger.error("the config was not reloaded: %s", error)
-        else:
-            self._setup = setup
-            self._runtime.keep_config(text)
-            _logger.info("the config was reloaded")
-
     def _night(self) -> None:
-        try:
-            due = time.time() >= self._not_before["night"] and schedule.is_due(self._setup, self._store, time.time())
-        except StoreUnavailable:
-            return
-        if due and not self._run("night"):
-            self._not_before["night"] = time.time() + RETRY_SECONDS
+        is_due = False
+        with self._complaint.about(StoreUnavailable):
+            is_due = schedule.is_due(self._reloader.setup, self._store, time.time())
+        if is_due and time.monotonic() >= self._not_before["night"] and not self._run("night"):
+            self._not_before["night"] = time.monotonic() + RETRY_SECONDS
 
     def _survey(self) -> None:
-        if (start := time.time()) >= self._not_before["survey"] and self._runtime.take_survey_request():
+        if (start := time.monotonic()) >= self._not_before["survey"] and self._runtime.take_survey_request():
             self._run("survey")
-            self._not_before["survey"] = time.time() + SURVEY_REST * max(0.0, time.time() - start - 2)
+            self._not_before["survey"] = time.monotonic() + SURVEY_REST * max(0.0, time.monotonic() - start - 2)
 
     def _run(self, chore: str) -> bool:
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "service.chores",
-            chore,
-            str(self._runtime.config),
-            str(self._runtime.folder),
-        ]
-        self._running.add(process := subprocess.Popen(command, stdin=subprocess.DEVNULL, env=os.environ | _GENTLE))
+        command = [sys.executable, "-P", "-m", "service.chores", chore, str(self._runtime.config)]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | _GENTLE)
+        self._running.add(process)
         _lower_priority(process.pid)
         try:
-            return process.wait() == 0
+            process.communicate(self._runtime.settings.config.encode())
+            return process.returncode == 0
         finally:
             self._running.discard(process)
 

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import tempfile
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,11 @@ from recovery import setup as setups
 from recovery.errors import ConfigError
 from recovery.setup import Setup
 from recovery.store import open_store
-from service import logs
-from service.keys import Keys
-from service.runtime import Runtime
+from service import keys, logs
+from service.connections import THREADS, raise_open_file_limit
+from service.runtime import Runtime, Settings
 from service.scheduler import Scheduler
 
-THREADS = 512  # of one worker, started as needed; a client that stalls in mid-body holds one
 DRAIN_SECONDS = 5
 
 _logger = logging.getLogger(__name__)
@@ -43,10 +43,13 @@ def serve(config: Path, host: str, port: int, workers: int) -> None:
     setup = Setup.parse(text, config)
     store = open_store(setup.config.store, setup.path.parent, setup.config.redis)
     store.prepare()
-    keys, address = Keys.load(config), free_address(host, port)[0]
-    with tempfile.TemporaryDirectory(prefix="recovery-") as folder:
-        runtime = Runtime(setup.path, Path(folder))
-        runtime.keep_config(text)
+    settings = Settings(text, keys.ensure_file(config))
+    keys.forget_copies_in_environment(settings.keys)
+    address, _ = free_address(host, port)
+    raise_open_file_limit()
+    with closing(store), tempfile.TemporaryDirectory(prefix="recovery-") as folder:
+        runtime = Runtime(setup.path, Path(folder), settings)
+        runtime.keys()  # Refuses bad ones before any worker starts.
         # Scoring is too small to share out, and idle BLAS threads spin.
         os.environ.update(PROMETHEUS_MULTIPROC_DIR=folder, OPENBLAS_NUM_THREADS="1")
         server = _Server(
@@ -58,17 +61,17 @@ def serve(config: Path, host: str, port: int, workers: int) -> None:
             websockets=False,
             workers=workers,
             blocking_threads=THREADS,
-            backpressure=2 * THREADS,
+            backpressure=THREADS,
             respawn_failed_workers=True,
             workers_kill_timeout=DRAIN_SECONDS,
             log_level=LogLevels.error,
             log_dictconfig=logs.CONFIG,
         )
-        scheduler = Scheduler(runtime, text, store)
+        scheduler = Scheduler(runtime, store)
         server.on_startup(scheduler.start)
         server.on_shutdown(scheduler.stop)
         _logger.info("serving on %s, with the dashboard at /dashboard", url(host, port))
-        server.serve(target_loader=partial(_load, runtime, keys), wrap_loader=False)
+        server.serve(target_loader=partial(_load, runtime, port), wrap_loader=False)
 
 
 def free_address(host: str, port: int) -> tuple[str, int]:
@@ -86,8 +89,8 @@ def url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _load(runtime: Runtime, keys: Keys) -> Any:
+def _load(runtime: Runtime, port: int) -> Any:
     """Runs in the worker, so that the main process never loads the application."""
     from service.worker import load
 
-    return load(runtime, keys)
+    return load(runtime, port)

@@ -31,10 +31,11 @@ class Problem(msgspec.Struct):
     detail: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Service:
     engine: Engine
     keys: Keys
+    """Replaced when the keys file changes."""
     metrics: Metrics
     ask_for_survey: Callable[[], object] | None = None
     """Has the findings brought up to date, in another process."""

@@ -1,47 +1,75 @@
-"""One worker process: its engine, and a thread that follows the config file."""
+"""One worker process: its engine, and a thread that follows the server's settings."""
 
 import gc
 import logging
 import multiprocessing
 import os
 import threading
-
-from flask import Flask
+from contextlib import suppress
+from wsgiref.types import WSGIApplication
 
 from recovery.engine import DEADLINE, Engine
 from recovery.errors import StoreUnavailable
-from recovery.points import Policies
+from recovery.model import Version
 from service.app import create_app
-from service.keys import Keys
+from service.connections import Watchdog
+from service.logs import Complaint
+from service.metrics import Metrics, SharedFiles
 from service.runtime import POLL_SECONDS, Runtime
+from service.web import Service
 
 _logger = logging.getLogger(__name__)
 
 
-def load(runtime: Runtime, keys: Keys) -> Flask:
-    """Starts even while the store is down or the config file is broken."""
-    engine = Engine(runtime.setup(), patience=DEADLINE)
-    try:
-        engine.refresh()
-    except StoreUnavailable:
-        engine.policies = Policies(engine.setup, runtime.version())
-    app = create_app(engine, keys, runtime.ask_for_survey)
-    threading.Thread(target=_follow, args=(engine, runtime), name="config", daemon=True).start()
+def load(runtime: Runtime, port: int) -> WSGIApplication:
+    """Starts even while the store is down, the config file is broken or the server's folder is gone."""
+    runtime.ensure_folder()
+    worker = _Worker(runtime, port)
+    threading.Thread(target=worker.follow, name="settings", daemon=True).start()
     gc.freeze()  # What was loaded so far lives for good: spare the collector from walking it.
-    return app
+    return worker.app
 
 
-def _follow(engine: Engine, runtime: Runtime) -> None:
-    """Ends the process with its parent: an orphan would go on sharing the port with the next server."""
-    parent, stamp, version = multiprocessing.parent_process(), runtime.config_stamp(), None
-    while parent:
-        parent.join(POLL_SECONDS)
-        if not parent.is_alive():
-            os._exit(1)
+class _Worker:
+    def __init__(self, runtime: Runtime, port: int) -> None:
+        self._runtime = runtime
+        self._engine = Engine(runtime.setup(), patience=DEADLINE)
         try:
-            if stamp != (stamp := runtime.config_stamp()):
-                engine.reconfigure(runtime.setup())
-            if version is not (version := engine.policies.version) and version:
-                runtime.keep_version(version)
-        except OSError as error:
-            _logger.error("cannot use the server's temporary folder: %s", error.strerror)
+            self._engine.refresh()
+        except StoreUnavailable:
+            with suppress(OSError):
+                self._engine.use_version(runtime.shared_version())
+        self._shared_version: Version | None = None
+        self._metric_files = SharedFiles(runtime.folder)
+        metrics = Metrics(self._engine, rejected=lambda: runtime.settings.rejected)
+        self._service = Service(self._engine, runtime.keys(), metrics, runtime.ask_for_survey)
+        self.app = Watchdog(create_app(self._service), port)
+
+    def follow(self) -> None:
+        """Ends the process with its parent: an orphan would go on sharing the port with the next server."""
+        parent = multiprocessing.parent_process()
+        complaint = Complaint(_logger, "cannot use the server's temporary folder")
+        while parent:
+            parent.join(POLL_SECONDS)
+            if not parent.is_alive():
+                os._exit(1)
+            self.app.patrol()
+            with complaint.about(OSError):
+                self._follow_settings()
+                self._share_version()
+                self._metric_files.renew_if_gone(self._service.metrics)
+
+    def _follow_settings(self) -> None:
+        earlier = self._runtime.settings
+        settings = self._runtime.shared_settings() or earlier
+        self._runtime.settings = settings
+        if settings.config != earlier.config:
+            self._engine.reconfigure(self._runtime.setup())
+        if settings.keys != earlier.keys:
+            self._service.keys = self._runtime.keys()
+
+    def _share_version(self) -> None:
+        version = self._engine.policies.version
+        if version and (version is not self._shared_version or not self._runtime.has_version()):
+            self._runtime.share_version(version)
+            self._shared_version = version

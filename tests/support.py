@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import numpy as np
 import psutil
 import pytest
 import redis
+from prometheus_client.parser import text_string_to_metric_families
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -70,6 +72,27 @@ def logged(store, kind=object):
     return [event for event in found if isinstance(event, kind)]
 
 
+def files_holding(content, folder):
+    """Another process reads them: closing a SQLite file in this one would drop this one's locks on it."""
+    found = subprocess.run(["grep", "-rlF", "--", content, folder], capture_output=True, text=True)
+    return found.stdout.splitlines()
+
+
+def peak_megabytes(process):
+    """Waits for a process. Its own peak is polled, since `wait4` would count its parent's memory at the fork."""
+    peak = 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+        time.sleep(0.01)
+    return peak / 1e6
+
+
+def request_head(length):
+    lines = ["POST /v1/decisions HTTP/1.1", "Host: x", f"Authorization: Bearer {KEYS['bot']}"]
+    return "\r\n".join([*lines, f"Content-Length: {length}", "", ""]).encode()
+
+
 def play(engine, count, chance, seed=0, prefix="c"):
     """Calls of one non-understanding each. `chance` maps the strategy and the features to the truth."""
     rng, chosen = np.random.default_rng(seed), []
@@ -100,12 +123,16 @@ class Server:
             self.process = subprocess.Popen(
                 [*self._before, *arguments], env=ENV, stdout=log, stderr=log, process_group=0
             )
-        wait_for(lambda: self.process.poll() is not None or self._listening())
+        try:
+            wait_for(lambda: self.process.poll() is not None or self._listening())
+        except BaseException:
+            self.kill()
+            raise
         assert self.process.poll() is None, self.log.read_text()
 
     def _listening(self):
         listening = [w for w in self.workers() if any(c.status == "LISTEN" for c in w.net_connections())]
-        return len(listening) == self._workers and self.bot.get("/healthz").is_success
+        return len(listening) == self._workers and self.bot.get("/healthz").raise_for_status()
 
     def workers(self):
         found = []
@@ -118,6 +145,14 @@ class Server:
         response = self.bot.post("/v1/decisions", json={"call_id": call_id, "features": features or {}, **fields})
         assert response.status_code == 200, response.text
         return response.json()
+
+    def metrics(self, **options):
+        """Each metric's total over its labels."""
+        totals = Counter()
+        for family in text_string_to_metric_families(self.analyst.get("/metrics", **options).text):
+            for sample in family.samples:
+                totals[sample.name] += sample.value
+        return totals
 
     def kill(self):
         with suppress(ProcessLookupError):

@@ -2,22 +2,40 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable
-from itertools import islice
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import charset_normalizer
 import fastexcel
+import msgspec
 import polars as pl
 
 from nightly.columns import of_records
+from nightly.files import sizes
 from recovery.errors import InvalidInput
 
 HEADER_ROWS = 30  # within which the header must stand
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # The first that fits counts: valid UTF-8 is never a coincidence.
 SEPARATORS = ",;\t|"
 TOP = 1 << 20  # characters in which the header is looked for
+JSON_PAGE = 1000  # records
+
+_UNREADABLE = (
+    OSError,
+    csv.Error,
+    pl.exceptions.PolarsError,
+    msgspec.DecodeError,
+    fastexcel.FastExcelError,
+    BadZipFile,
+    ParseError,
+)
+_objects = msgspec.json.Decoder(dict[str, Any])
 
 Fit = Callable[[Iterable[str]], int]
 """How many of the required columns a row of cells names."""
@@ -25,53 +43,76 @@ Fit = Callable[[Iterable[str]], int]
 
 def read(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
     """The column names, the records, and the row of the first record."""
-    readers = {".parquet": _parquet, ".jsonl": _json_lines, ".ndjson": _json_lines, ".json": _json_lines}
-    reader = (readers | dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _workbook)).get(
-        path.suffix.lower(), _delimited
-    )
+    readers = {".parquet": _parquet, ".jsonl": _json, ".ndjson": _json, ".json": _json}
+    readers |= {".xlsx": _workbook, ".xlsm": _workbook}
+    if path.suffix.lower() in (".xls", ".ods"):  # Nothing tells, before they are loaded, how large they will be.
+        raise InvalidInput(f"{path} is in a format that cannot be read. Save it as xlsx or CSV.")
     try:
-        return reader(path, fit)
-    except (OSError, csv.Error, pl.exceptions.PolarsError, fastexcel.FastExcelError) as error:
+        sizes.check_bytes(path, path.stat().st_size)
+        return readers.get(path.suffix.lower(), _delimited)(path, fit)
+    except _UNREADABLE as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InvalidInput(f"Cannot read {path}: {cause}. It must be CSV, TSV, JSON Lines, Parquet or xlsx.") from None
 
 
-def _parquet(path: Path, _: Fit) -> tuple[list[str], pl.DataFrame, int]:
+def _parquet(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
+    sizes.check_parquet(path)
     frame = pl.read_parquet(path, glob=False)
     return frame.columns, frame, 1
 
 
-def _json_lines(path: Path, _: Fit) -> tuple[list[str], pl.DataFrame, int]:
+def _json(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
     text = _text(path)
+    is_array = text.lstrip().startswith("[")
+    sizes.check_records(path, _pages(path, text, is_array))
     try:
-        frame = (pl.read_json if text.lstrip().startswith("[") else pl.read_ndjson)(
-            text.encode(), infer_schema_length=None
-        )
-    except pl.exceptions.PolarsError:  # It neither says where, nor takes mixed types or the NaN that Python writes.
-        frame = of_records([_record(path, number, line) for number, line in enumerate(text.split("\n"), 1)])
+        frame = (pl.read_json if is_array else pl.read_ndjson)(text.encode(), infer_schema_length=None)
+    except pl.exceptions.PolarsError:  # It takes neither mixed types nor the NaN that Python writes.
+        records = [*chain.from_iterable(_pages(path, text, is_array))]
+        frame = of_records(records, dict.fromkeys(chain.from_iterable(records)))
     return frame.columns, frame, 1
 
 
-def _record(path: Path, number: int, line: str) -> dict[str, Any]:
+def _pages(path: Path, text: str, is_array: bool) -> Iterator[list[dict[str, Any]]]:
+    """Decodes the records a few at a time, so that they are never all in memory."""
     try:
-        return {**json.loads(line.strip() or "{}", parse_constant=lambda name: None if name == "NaN" else float(name))}
-    except (ValueError, TypeError, RecursionError) as error:
+        items: Iterator[Any] = iter(msgspec.json.decode(text, type=list[msgspec.Raw])) if is_array else _lines(text)
+        numbered = enumerate(items, 1)
+        while page := [_record(path, number, item) for number, item in islice(numbered, JSON_PAGE)]:
+            yield page
+    except RecursionError:
+        raise sizes.too_deep(path) from None
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (line[0] for line in re.finditer(r".*\n|.+", text))
+
+
+def _record(path: Path, number: int, item: str | msgspec.Raw) -> dict[str, Any]:
+    with suppress(msgspec.DecodeError):
+        return _objects.decode(item)
+    line = item.strip() if isinstance(item, str) else bytes(item)
+    try:
+        return {**json.loads(line or "{}", parse_constant=lambda name: None if name == "NaN" else float(name))}
+    except (ValueError, TypeError) as error:
         cause = getattr(error, "msg", "it is no JSON object")
         raise InvalidInput(f"{path}, row {number}: {cause}. Put one JSON object on each line.") from None
 
 
 def _workbook(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
     """The sheet with the best header. Every cell is read as text, as from a CSV."""
+    sizes.check_workbook(path)
     book = fastexcel.read_excel(path)
-    sheets = [
-        book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars() for name in book.sheet_names
-    ]
-    tops = [
-        ([cell or "" for cell in row], at, sheet)
-        for sheet in sheets
-        for at, row in enumerate(sheet.head(HEADER_ROWS).rows())
-    ]
-    header, at, sheet = max(tops, key=lambda top: fit(top[0]), default=([], 0, pl.DataFrame()))
+
+    def load(name: str) -> pl.DataFrame:
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+
+    def best_header(sheet: pl.DataFrame) -> tuple[list[str], int]:
+        tops = [([cell or "" for cell in row], at) for at, row in enumerate(sheet.head(HEADER_ROWS).rows())]
+        return max(tops, key=lambda top: fit(top[0]), default=([], 0))
+
+    sheet = max(map(load, book.sheet_names), key=lambda sheet: fit(best_header(sheet)[0]), default=pl.DataFrame())
+    header, at = best_header(sheet)
     return header, sheet.slice(at + 1), at + 2
 
 
@@ -83,6 +124,7 @@ def _delimited(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
     header, at, separator = max(tops, key=lambda top: (fit(top[0]), len(top[0]) if fit(top[0]) else -top[1]))
     if not fit(header):
         return max((top[0] for top in tops[: len(SEPARATORS)]), key=len), pl.DataFrame(), 1
+    sizes.check_table(path, text.count("\n") - at - 1, len(header))
     schema = {f"column_{place}": pl.String for place in range(len(header))}
     try:
         frame = pl.read_csv(text.encode(), has_header=False, skip_lines=at, separator=separator, schema=schema)

@@ -10,7 +10,6 @@ import polars as pl
 
 from constraints import suggestion
 from nightly.files import formats
-from recovery import limits
 from recovery.errors import InvalidInput
 from recovery.features import check_name
 
@@ -57,8 +56,6 @@ def read_sheet(path: Path, required: Collection[str], known: Iterable[str], read
     ours |= {key(theirs): name for name, theirs in reading.columns.items()}
     header, frame, first = formats.read(path, lambda cells: len({ours.get(key(c)) for c in cells} & {*required}))
     header = [cell.strip() for cell in header]
-    if len(header) > limits.FEATURES:
-        raise InvalidInput(f"{path} has {len(header):,} columns, and the limit is {limits.FEATURES}. Remove some.")
     for name in (*reading.columns.values(), *reading.ignore):
         if key(name) not in map(key, header):
             raise InvalidInput(f"{path} has no column `{name}`.{suggestion(name, header) or ' Check its header.'}")

@@ -13,7 +13,7 @@ from recovery.terms import Array, Factor, Input
 
 SAMPLE = 10_000  # rows from which quantiles are taken and ids are recognised
 MIN_CALLS = 5  # in which a level must occur to become a term
-MIN_ROWS = 5  # on each side of a step
+MIN_ROWS = 5  # on each side of a step, and in which a feature must be given
 RARE_TAILS = 0.2  # at which a number that is nearly constant is clipped, among its other values
 MAX_LEVELS = 60  # of one category; the rarer ones count as "none of these"
 FLAG_SCALE = 0.5  # so that a flag's unit effect matches that of two standard deviations
@@ -32,7 +32,9 @@ def factors(examples: Examples, tails: float = 0.0, cuts: int = 0) -> list[Facto
     for column in examples.features:
         kind = examples.kinds.get(column.name)
         absent = column.null_count() / len(column)
-        if absent == 1 or (kind is None and (_ID.search(column.name) or _CAMEL_ID.search(column.name))):
+        if absent and column.count() < MIN_ROWS:
+            continue
+        if kind is None and (_ID.search(column.name) or _CAMEL_ID.search(column.name)):
             continue
         if _is_numeric(column, kind):
             found += _of_number(column, kind, tails, cuts)

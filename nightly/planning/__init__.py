@@ -1,39 +1,45 @@
 """Policies for the planned points, from the rewards of closed episodes."""
 
-import numpy as np
-import polars as pl
+from collections.abc import Mapping
 
-from nightly.log import Log
+import polars as pl
+from msgspec.structs import replace
+
+from nightly.log import Log, Table
 from nightly.planning import lspi
 from nightly.planning.spaces import Space, TooManyStates
-from recovery.model import Check, Plan, Version
+from nightly.trainer import Judge, Refusal, Trained, Trainer
 from recovery.setup import Setup
 
 MIN_EPISODES = 10
 BROKEN_EPISODES = 50  # new ones, all with the same reward
 
-PLANNING = "planned points"
 
+class Planner(Trainer):
+    """Solves all planned points together, since an episode may pass through several."""
 
-def plan(setup: Setup, log: Log, serving: Version | None, force: bool) -> tuple[Check, dict[str, Plan], int] | None:
-    """All points are solved together, since an episode may pass through several. None if there is no data."""
-    if not any(len(log[name]) for name in setup.config.points):
-        return None
-    tables = {name: log[name].filter(pl.col("y").is_not_null()) for name in setup.config.points}
-    tables = {name: table for name, table in tables.items() if len(table)}
-    columns = ["sequence", "position", "y", "ends_episode"]
-    steps = pl.concat([log[""].rows.select(columns), *(table.rows.select(columns) for table in tables.values())])
-    episodes = int(steps["ends_episode"].sum())
-    objection = _objection(steps, episodes, None if force or not serving else serving.learned_to.get(PLANNING))
-    try:
-        spaces = {} if objection else {name: Space(setup.config.points[name], table) for name, table in tables.items()}
-    except TooManyStates as error:
-        objection = str(error)
-    if objection:
-        return Check(PLANNING, False, len(steps), objection), {}, 0
-    solved = lspi.solve([*spaces.values()], *(steps[name].to_numpy() for name in ("sequence", "y", "ends_episode")))
-    plans = {name: space.plan(*part) for (name, space), part in zip(spaces.items(), solved, strict=True)}
-    return Check(PLANNING, True, len(steps), f"{episodes:,} episodes"), plans, int(np.max(steps["position"].to_numpy()))
+    def __init__(self, setup: Setup) -> None:
+        self.name = "planned points"
+        self.points = [*setup.config.points]
+        self._config = setup.config.points
+
+    def settings(self) -> object:
+        return {name: replace(point, explore=None, start={}) for name, point in self._config.items()}
+
+    def train(self, log: Log, labelled: Mapping[str, Table], judge: Judge | None, force: bool) -> Trained:
+        tables = {name: table for name, table in labelled.items() if len(table)}
+        columns = ["sequence", "position", "y", "ends_episode"]
+        steps = pl.concat(table.rows.select(columns) for table in labelled.values())
+        episodes = int(steps["ends_episode"].sum())
+        if objection := _objection(steps, episodes, judge.learned_to if judge else None):
+            raise Refusal(objection)
+        try:
+            spaces = {name: Space(self._config[name], table) for name, table in tables.items()}
+        except TooManyStates as error:
+            raise Refusal(str(error)) from None
+        solved = lspi.solve([*spaces.values()], *(steps[name].to_numpy() for name in ("sequence", "y", "ends_episode")))
+        plans = {name: space.plan(*part) for (name, space), part in zip(spaces.items(), solved, strict=True)}
+        return Trained({**plans}, f"{episodes:,} episodes")
 
 
 def _objection(steps: pl.DataFrame, episodes: int, seen_to: int | None) -> str | None:

@@ -1,12 +1,12 @@
 """What the sync and the async client share: numbering turns, sending, and the local fallback."""
 
-import atexit
 import logging
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
@@ -14,13 +14,15 @@ from urllib.parse import quote
 
 import msgspec
 
-from recovery.client.outbox import Outbox, Refused
+from recovery.client.outbox import Failed, Outbox, Refused
 from recovery.events import new_id
+from recovery.features import usable
 from recovery.forks import now_and_after_fork
 from recovery.history import History
 from recovery.messages import (
     REPORT_PATHS,
     Answer,
+    Cap,
     Choice,
     Decision,
     EndReport,
@@ -28,16 +30,29 @@ from recovery.messages import (
     Report,
     RewardReport,
     TurnReport,
+    by_name,
     checked,
+    plain,
 )
+from recovery.prompts import fill, wordings
 
 A = TypeVar("A", bound=Answer)
 
 OPEN_CALLS = 50_000  # whose turn counts are kept
 THREADS = 32  # requests under way at once
+USUAL_CAP = Cap(8, None, "Let me get someone to help.")  # as in the starter config
+UNAVAILABLE = (408, 429, 502, 503, 504)  # statuses that say nothing about the request itself
 
 _logger = logging.getLogger("recovery.client")
-_encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode  # numpy's
+
+
+def _as_json(value: object) -> object:
+    """What is no scalar goes as an empty object, for the service to name in its answer."""
+    simple = plain(value)
+    return {} if simple is value else simple
+
+
+_encode = msgspec.json.Encoder(enc_hook=_as_json).encode
 
 
 @dataclass
@@ -47,13 +62,15 @@ class Question(Generic[A]):
     """How it counts as a turn; None if it does not."""
     body: dict[str, Any]
     reply: Future[A]
+    nonu_in_a_row: int = 0
 
 
 class Connection:
     """`url` and `key` default to RECOVERY_URL and RECOVERY_BOT_KEY.
 
-    `deadline` is in seconds. `fallback` is said when no decision comes. `on_drop` is given each report
-    that will never reach the service; such a report is also logged as an error, and counted in `dropped`.
+    `deadline` is in seconds. `fallback` is said when no decision comes, until a run of failures reaches
+    the cap that the service last told of, or else `cap`. `on_drop` is given each report that will never
+    reach the service; such a report is also logged as an error, and counted in `dropped`.
     """
 
     def __init__(
@@ -63,15 +80,16 @@ class Connection:
         *,
         deadline: float = 0.3,
         fallback: str = "Sorry, could you say that again?",
+        cap: Cap = USUAL_CAP,
         queue_size: int = 10_000,
         on_drop: Callable[[object], object] | None = None,
     ) -> None:
         self._url = url or os.environ.get("RECOVERY_URL", "http://127.0.0.1:8000")
         self._key = key or os.environ.get("RECOVERY_BOT_KEY", "")
         self._deadline, self._fallback, self._queue_size, self._on_drop = deadline, fallback, queue_size, on_drop
+        self._cap = cap
         self._calls: OrderedDict[str, History] = OrderedDict()
         now_and_after_fork(self, Connection._start)
-        atexit.register(self._close, 5.0)
 
     def _start(self) -> None:
         import httpx
@@ -92,12 +110,16 @@ class Connection:
             Decision: ("/v1/decisions", False),
             Grounding: ("/v1/groundings", True),
         }.get(kind) or (f"/v1/points/{quote(str(point), safe='')}/decisions", None)
-        body = _stamped(call_id, {"features": features or {}, **options})
+        body = _stamped(call_id, options)
         question = Question(kind, understood, body, Future())
         try:
+            body["slots"] = by_name(options.get("slots"))
             if understood is not None:
                 with self._counting:
-                    body["turn"] = self._history(call_id).decide(body.get("turn"), understood)
+                    history = self._history(call_id)
+                    body["turn"] = history.decide(plain(body.get("turn")), understood)
+                    question.nonu_in_a_row = int(history.features(body["turn"], ())["nonu_in_a_row"])
+            body["features"] = by_name(features)
             question.reply = self._pool.submit(lambda: msgspec.json.decode(self._post(path, body), type=kind))
         except Exception as error:
             question.reply.set_exception(error)
@@ -115,6 +137,10 @@ class Connection:
         except Exception as error:
             _logger.warning("No decision came, so the fallback is used: %r", error)
             answer = self._improvised(question.kind)
+            if isinstance(answer, Decision) and question.nonu_in_a_row >= self._cap.nonu_in_a_row:
+                self._end_the_run(answer, question.body)
+        if isinstance(answer, Decision) and answer.cap:
+            self._cap = answer.cap
         if not answer.logged and question.understood is not None:
             understood = question.understood and not getattr(answer, "recovery", None)
             turn = {"turn": question.body.get("turn"), "played_fallback": answer.reason == "client_fallback"}
@@ -131,6 +157,14 @@ class Connection:
         }
         unknown: dict[str, Any] = dict.fromkeys(["decision_id", "propensity", "model_version"])
         return kind(reason="client_fallback", blocked={}, degraded=True, logged=False, **unknown | own[kind])
+
+    def _end_the_run(self, decision: Decision, body: dict[str, Any]) -> None:
+        decision.strategy = self._cap.strategy
+        decision.ends_call = True
+        decision.prompt = wordings(self._cap.prompt)[0]
+        with suppress(Exception):  # Nothing has checked the language and the slots.
+            slots = usable(body["slots"], {}).features
+            decision.prompt = fill(wordings(self._cap.prompt, body.get("language"))[0], slots)
 
     def _report(self, kind: type[Report], call_id: str, fields: dict[str, Any], count: bool = True) -> None:
         try:
@@ -153,12 +187,14 @@ class Connection:
 
     def _post(self, path: str, body: object) -> bytes:
         response = self._http.post(path, content=_encode(body))
-        if response.is_client_error and response.status_code not in (408, 429):
-            raise Refused(f"{response.status_code} {response.text[:500]}")
-        return response.raise_for_status().content
+        if response.is_success or response.status_code in UNAVAILABLE:
+            return response.raise_for_status().content
+        if response.is_redirect:
+            raise Refused(f"the service redirects to {response.headers.get('Location')}. Give the client that URL.")
+        error = Failed if response.is_server_error else Refused
+        raise error(f"{response.status_code} {response.text[:500]}")
 
     def _close(self, timeout: float) -> None:
-        atexit.unregister(self._close)
         self._outbox.close(timeout)
         self._pool.shutdown(wait=False, cancel_futures=True)
         self._http.close()

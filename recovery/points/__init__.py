@@ -8,6 +8,7 @@ from recovery.points.grounding import GroundingPoint
 from recovery.points.planned import PlannedPoint
 from recovery.points.point import Point
 from recovery.points.recovery import RecoveryPoint
+from recovery.renames import renamed
 from recovery.setup import Setup
 
 
@@ -15,6 +16,7 @@ class Policies:
     """Every point of one config under one model version. Immutable, so one assignment replaces them all."""
 
     def __init__(self, setup: Setup, version: Version | None) -> None:
+        version = version and renamed(version, setup.renames)
         self.setup, self.version = setup, version
         self.number = version.number if version else None
         self.recovery = RecoveryPoint(setup, version.recovery if version else None)

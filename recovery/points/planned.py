@@ -78,7 +78,7 @@ class PlannedPoint(Point[Outlook | None, Choice]):
         self._scorer = PlanScorer(self.plan, point.actions) if self.plan else None
 
     def enter(self, history: History, turn: int | None) -> int:
-        return turn or history.last_turn + 1
+        return history.last_turn + 1 if turn is None else turn
 
     def assess(self, features: Features) -> Outlook | None:
         """None before there is a plan."""

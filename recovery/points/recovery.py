@@ -20,6 +20,7 @@ class RecoveryPoint(Point[Scores, Decision]):
     def __init__(self, setup: Setup, model: Regressions | None) -> None:
         self.menu, self.fallback = setup.menus[RECOVERY], setup.config.fallback_prompt
         self._setup, self._policy = setup, setup.config.policy
+        self._cap = self.menu.cap()
         self._scorer = Scorer(model) if model else None
         self._complete = model is not None and [*model.by_name] == setup.strategies
         fits = {name: fit for name, fit in model.by_name.items() if name in setup.strategies} if model else {}
@@ -61,7 +62,7 @@ class RecoveryPoint(Point[Scores, Decision]):
 
     def answer(self, decided: Decided, view: Scores, common: dict[str, Any]) -> Decision:
         candidates = [view[name] for name in decided.allowed if name in view]
-        return Decision(strategy=decided.action, candidates=candidates, **common)
+        return Decision(strategy=decided.action, candidates=candidates, cap=self._cap, **common)
 
     def _held_out(self, call_id: str) -> bool:
         """By a hash of the id, so that every worker puts a whole call in the same group."""

@@ -10,14 +10,14 @@ __all__ = ["Entry", "Store", "open_store"]
 
 
 def open_store(url: str, folder: Path, options: Redis) -> Store:
-    """Connects lazily. Relative paths start at `folder`."""
+    """Gives a store that connects when it is first used. Relative paths start at `folder`."""
     scheme, _, rest = url.partition("://")
     if scheme == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
         from recovery.store.sqlite import SqliteStore
 
         return SqliteStore(folder / rest[1:])
     if scheme in ("redis", "rediss", "redis+sentinel", "rediss+sentinel"):
-        from recovery.store.redis import RedisStore
+        from recovery.store.redis.store import RedisStore
 
         return RedisStore(url, folder / options.archive, options)
     raise ConfigError("The store must be sqlite:///FILE, redis://HOST, rediss://HOST or redis+sentinel://HOSTS/NAME.")

@@ -2,18 +2,22 @@
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from recovery import atomic
 from recovery.errors import StoreRefused, StoreUnavailable
-from recovery.forks import now_and_after_fork
 from recovery.store import contract
 from recovery.store.contract import FORMAT, HOLD, LATEST, PAGE, PATIENCE, WRITE_PAGE, Entry, Recall, Store
+from recovery.store.sqlite_pool import Pool
+
+T = TypeVar("T")
 
 _APPLICATION = int.from_bytes(b"rcvy")
+# Format 2 added kinds of event and changed no table, so this also upgrades format 1.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS log (
@@ -34,159 +38,179 @@ _COLUMNS = ", ".join(Entry._fields)
 _SERVING = f"(SELECT body FROM documents WHERE name IN ('{HOLD}', '{LATEST}') ORDER BY name = '{LATEST}' LIMIT 1)"
 _HISTORY = "(SELECT history FROM log WHERE call_id = ? ORDER BY step DESC LIMIT 1)"
 _BODY = "(SELECT body FROM log WHERE id = ?)"
-_inherited: list[sqlite3.Connection] = []
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
-
-
-def _slots(count: int, slot: str = "?") -> str:
-    return ", ".join([slot] * count)
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class SqliteStore(Store):
-    """Each operation is one statement: every step of SQLite gives up the GIL, and must win it back."""
+    """A live operation is one statement: every step of SQLite gives up the GIL, and must win it back."""
 
     def __init__(self, path: Path, durable: bool = True) -> None:
-        self.path = path
+        self.path = path.resolve()
         self._synchronous = "FULL" if durable else "OFF"
-        self._idle: list[sqlite3.Connection] = []
-        now_and_after_fork(self, SqliteStore._disown)
+        self._pool = Pool(self.path, self._set_up)
 
-    def _disown(self) -> None:
-        """A parent's connections may be neither used nor closed."""
-        _inherited.extend(self._idle)
-        self._idle = []
-
-    def prepare(self) -> None:
-        self._run("SELECT 1")
+    def open(self, to_fill: bool = False) -> None:
+        self._read("SELECT 1")
 
     def recall(self, call_ids: Collection[str], ids: Collection[str]) -> Recall:
         columns = ", ".join([_SERVING, *[_HISTORY] * len(call_ids), *[_BODY] * len(ids)])
-        [(serving, *found)] = self._run(f"SELECT {columns}", (*call_ids, *ids))
+        [(serving, *found)] = self._read(f"SELECT {columns}", (*call_ids, *ids))
         return Recall(
             {call_id: history for call_id, history in zip(call_ids, found, strict=False) if history},
             {id_: body for id_, body in zip(ids, found[len(call_ids) :], strict=True) if body},
             serving,
         )
 
-    def append(self, entries: Sequence[Entry], patience: float = PATIENCE) -> set[str]:
-        insert = f"INSERT OR IGNORE INTO log ({_COLUMNS}) VALUES {_slots(len(entries), '(?, ?, ?, ?, ?, ?)')}"
-        _, taken, last = self._execute(insert, [*chain.from_iterable(entries)], patience)
+    def append(self, entries: Sequence[Entry], patience: float = PATIENCE, urgent: bool = False) -> set[str]:
+        rows = _slots(len(entries), "(?, ?, ?, ?, ?, NULL)")
+        values = [*chain.from_iterable(entry[:-1] for entry in entries)]
+        taken, last = self._write(f"INSERT OR IGNORE INTO log ({_COLUMNS}) VALUES {rows}", values, patience)
         if taken == len(entries):
             return {entry.id for entry in entries}
         newest = "SELECT id FROM log WHERE position <= ? ORDER BY position DESC LIMIT ?"
-        return {id_ for (id_,) in self._run(newest, (last, taken))}
+        return {id_ for (id_,) in self._read(newest, (last, taken))}
+
+    def restore(self, entries: Sequence[Entry]) -> None:
+        insert = f"INSERT INTO log ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)"
+        free_id = "UPDATE log SET id = id || '@' || position WHERE id = ?"
+        free_step = "UPDATE log SET step = NULL, history = NULL WHERE call_id = ? AND step >= ?"
+
+        def transact(connection: sqlite3.Connection) -> None:
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                for entry in entries:
+                    try:
+                        connection.execute(insert, entry)
+                    except sqlite3.IntegrityError:
+                        connection.execute(free_id, [entry.id])
+                        connection.execute(free_step, [entry.call_id, entry.step])
+                        connection.execute(insert, entry)
+
+        self._attempt(transact, writes=True)
 
     def page(self, after: int, size: int = PAGE) -> list[Entry]:
         return [*map(Entry._make, self._past(after, size, _COLUMNS))]
 
-    def bodies(self, after: int) -> Sequence[tuple[int | None, bytes]]:
+    def bodies(self, after: int) -> Sequence[tuple[int, bytes]]:
         return self._past(after, PAGE, "position, body")
 
     def position(self) -> int:
-        return int(self._run("SELECT coalesce(max(position), 0) FROM log")[0][0])
+        return int(self._read("SELECT coalesce(max(position), 0) FROM log")[0][0])
 
     def find(self, ids: Collection[str]) -> dict[str, bytes]:
-        return dict(self._run(f"SELECT id, body FROM log WHERE id IN ({_slots(len(ids))})", [*ids]))
+        return dict(self._read(f"SELECT id, body FROM log WHERE id IN ({_slots(len(ids))})", [*ids]))
 
-    def call(self, call_id: str) -> list[bytes]:
-        return [body for (body,) in self._run("SELECT body FROM log WHERE call_id = ? ORDER BY position", [call_id])]
+    def call(self, call_id: str) -> list[Entry]:
+        rows = self._read(f"SELECT {_COLUMNS} FROM log WHERE call_id = ? ORDER BY position", [call_id])
+        return [*map(Entry._make, rows)]
 
-    def erase(self, call_ids: Collection[str]) -> None:
-        calls, size = [*call_ids], WRITE_PAGE // 10
-        for start in range(0, len(calls), size):
-            some = calls[start : start + size]
-            self._run(f"DELETE FROM log WHERE call_id IN ({_slots(len(some))})", some)
-        for _ in range(100):  # The write-ahead log holds old copies of the pages until it is emptied.
-            if not self._run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-                break
+    def remove(self, positions: Collection[int]) -> None:
+        newest_first = sorted(positions, reverse=True)
+        for start in range(0, len(newest_first), WRITE_PAGE):
+            some = newest_first[start : start + WRITE_PAGE]
+            self._write(f"DELETE FROM log WHERE position IN ({_slots(len(some))})", some)
+
+    def purge(self) -> None:
+        """The write-ahead log holds old copies of pages, and cannot be emptied while anyone reads them."""
+        deadline = time.monotonic() + PATIENCE
+        while self._read("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            if time.monotonic() > deadline:
+                raise StoreUnavailable(f"Another program is reading {self.path}. Close it.")
             time.sleep(0.01)
 
     def get(self, name: str) -> bytes | None:
-        return next((body for (body,) in self._run("SELECT body FROM documents WHERE name = ?", [name])), None)
+        return next((body for (body,) in self._read("SELECT body FROM documents WHERE name = ?", [name])), None)
 
     def put(self, name: str, document: bytes | None) -> None:
         if document is None:
-            self._run("DELETE FROM documents WHERE name = ?", [name])
+            self._write("DELETE FROM documents WHERE name = ?", [name])
         else:
-            self._run("INSERT OR REPLACE INTO documents VALUES (?, ?)", [name, document])
+            self._write("INSERT OR REPLACE INTO documents VALUES (?, ?)", [name, document])
+
+    def add(self, name: str, document: bytes) -> bool:
+        added, _ = self._write("INSERT OR IGNORE INTO documents VALUES (?, ?)", [name, document])
+        return bool(added)
 
     def names(self) -> list[str]:
-        return [name for (name,) in self._run("SELECT name FROM documents ORDER BY name")]
+        return [name for (name,) in self._read("SELECT name FROM documents ORDER BY name")]
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         from filelock import FileLock, Timeout
 
+        self.open()
+        file = Path(f"{self.path}-{name}.lock")
         try:
-            held = FileLock(f"{self.path}.{name}.lock", mode=0o600).acquire(contract.LOCK_PATIENCE)
+            atomic.create(file, owner=self.path)
+            held = FileLock(file, mode=atomic.PRIVATE).acquire(contract.LOCK_PATIENCE)
         except Timeout:
             raise contract.lock_timeout(name) from None
+        except OSError as error:
+            raise StoreUnavailable(f"Cannot lock {file}: {error.strerror}. Check its owner and its folder.") from None
         with held:
             yield
 
-    def problems(self) -> list[str]:
-        found = [f"{text}. Restore a backup." for (text,) in self._run("PRAGMA quick_check(3)") if text != "ok"]
+    def examine(self) -> list[str]:
+        [(finding,)] = self._read("PRAGMA integrity_check(1)")
+        if finding != "ok":
+            raise self._damaged(finding.splitlines()[-1])
         if self.path.stat().st_mode & 0o077:
-            found.append(f"Other users can read {self.path}. Run `chmod 600` on it.")
-        return found
+            return [f"Other users can read {self.path}. Run `chmod 600` on it."]
+        return []
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._pool.close()
 
     def _past(self, after: int, size: int, columns: str) -> list[Any]:
-        return self._run(f"SELECT {columns} FROM log WHERE position > ? ORDER BY position LIMIT ?", (after, size))
+        return self._read(f"SELECT {columns} FROM log WHERE position > ? ORDER BY position LIMIT ?", (after, size))
 
-    def _run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
-        return self._execute(statement, values, PATIENCE)[0]
+    def _read(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        return self._attempt(lambda connection: connection.execute(statement, values).fetchall(), writes=False)
 
-    def _execute(self, statement: str, values: Sequence[object], patience: float) -> tuple[list[Any], int, int | None]:
-        """Gives the rows, how many were changed, and the last one inserted.
+    def _write(self, statement: str, values: Sequence[object], patience: float = PATIENCE) -> tuple[int, int | None]:
+        """Gives how many rows were changed, and the last one inserted."""
 
-        It polls a busy file itself: SQLite's own handler backs off for so long that writers starve.
-        """
+        def execute(connection: sqlite3.Connection) -> tuple[int, int | None]:
+            cursor = connection.execute(statement, values)
+            return cursor.rowcount, cursor.lastrowid
+
+        return self._attempt(execute, writes=True, patience=patience)
+
+    def _attempt(self, work: Callable[[sqlite3.Connection], T], writes: bool, patience: float = PATIENCE) -> T:
+        """Polls a busy file itself: SQLite's own handler backs off for so long that writers starve."""
         deadline = time.monotonic() + patience
         while True:
             try:
-                with self._connection() as connection:
-                    cursor = connection.execute(statement, values)
-                    return cursor.fetchall(), cursor.rowcount, cursor.lastrowid
+                with self._pool.connection(writes) as connection:
+                    return work(connection)
             except (sqlite3.Error, OSError) as error:
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _BUSY or time.monotonic() > deadline:
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if code in _DAMAGED:
+                    raise self._damaged(error) from None
+                if code not in _BUSY or time.monotonic() > deadline:
                     remedy = "Check that its folder exists, is writable and has room, and that no program locks it"
                     raise StoreUnavailable(f"Cannot use the store {self.path}: {error}. {remedy}.") from None
                 time.sleep(0.0002)
 
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._connect()
-        try:
-            yield connection
-        finally:
-            self._idle.append(connection)
+    def _damaged(self, cause: object) -> StoreRefused:
+        return StoreRefused(f"{self.path} is damaged, or is no store: {cause}. Restore a backup, or check the path.")
 
-    def _connect(self) -> sqlite3.Connection:
-        if not self.path.exists():
-            self.path.touch(0o600)
-        connection = sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
-        try:
-            self._admit(connection)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
-
-    def _admit(self, connection: sqlite3.Connection) -> None:
+    def _set_up(self, connection: sqlite3.Connection) -> None:
         application, version, tables = connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if tables and application != _APPLICATION:
             raise StoreRefused(f"{self.path} is another program's database. Point `store` at a new file.")
         contract.check_format(version, self.path)
-        for setting in ("journal_mode = WAL", f"synchronous = {self._synchronous}", "secure_delete = ON"):
-            connection.execute(f"PRAGMA {setting}")
-        if not tables:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(f"PRAGMA synchronous = {self._synchronous}")
+        connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
+        connection.execute("PRAGMA secure_delete = ON")
+        if version < FORMAT:
             connection.executescript(_SCHEMA)
+        connection.execute("SELECT count(*) FROM documents").fetchall()  # Opens the write-ahead log.
+
+
+def _slots(count: int, slot: str = "?") -> str:
+    return ", ".join([slot] * count)

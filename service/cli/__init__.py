@@ -5,7 +5,7 @@ import sys
 import typer
 
 from recovery.errors import RecoveryError
-from service.cli import files, learning, operating, trying
+from service.cli import files, labels, learning, operating, trying
 
 app = typer.Typer(
     help="Learns what a dialogue system should say when it has not understood its user.",
@@ -17,8 +17,9 @@ app = typer.Typer(
 for command in (
     trying.demo, files.init, operating.serve, learning.nightly, learning.models, learning.rollback, learning.evaluate,
     files.import_, files.export, files.report, trying.simulate, operating.check, operating.migrate, operating.erase,
+    labels.set_aside, labels.take_back,
 ):  # fmt: skip
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 
 
 def main() -> None:

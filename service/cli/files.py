@@ -42,6 +42,7 @@ def init(
     dates: Dates = None,
 ) -> None:
     """Write a commented config, and keys beside it."""
+    from recovery import atomic
     from recovery.config import STARTER
     from service import keys
 
@@ -54,7 +55,7 @@ def init(
     else:
         text = STARTER.read_text("utf-8")
     config.parent.mkdir(parents=True, exist_ok=True)
-    config.write_text(text, "utf-8")
+    atomic.create(config, text.encode(), owner=config.parent, mode=0o644)
     keys.Keys.load(config)
     file = keys.path_beside(config)
     say(f"Wrote {config}" + (f", and the keys are in {file}." if file.exists() else "."))
@@ -95,6 +96,7 @@ def import_(
             text = f"Imported {counted(tally.added, 'decision')}"
             text += f", {tally.unlabelled:,} of them with no label." if tally.unlabelled else "."
             text += f" {tally.known:,} were already in the log." if tally.known else ""
+            text += f" {tally.erased:,} were left out, as erased or past `retention_days`." if tally.erased else ""
     say_json(found) if as_json else say(text)
 
 
@@ -108,18 +110,17 @@ def export(
     point: Annotated[str, typer.Option(help="Whose decisions: recovery, grounding or a planned point.")] = "recovery",
 ) -> None:
     """Write the labelled log, or a model, to a file."""
-    import msgspec
-
     from nightly import export
 
-    export.refuse_to_replace(file)
+    kind = export.MODEL if file.suffix.lower() == ".json" else export.TERMS if models else export.LOG
+    kind.check(file)
     with open_engine(config) as engine:
-        if file.suffix.lower() == ".json":
+        if kind is export.MODEL:
             found = export.chosen_version(engine, version)
-            export.private(file).write_bytes(msgspec.json.encode(found))
+            export.write_model(found, file)
             return say(f"Wrote model version {found.number} to {file}.")
         frame = export.coefficients(engine, version) if models else export.labelled_log(engine, point)
-    export.write(frame, file)
+    export.write(frame, file, kind)
     say(f"Wrote {len(frame):,} {'terms' if models else 'decisions'} to {file}.")
 
 
@@ -129,13 +130,15 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write the dashboard's findings as one HTML file."""
-    from nightly.export import private
     from nightly.survey import survey
-    from service.dashboard.report import render
+    from service.dashboard.report import REPORT, render
 
+    if not as_json:
+        REPORT.check(file)
     with open_engine(config) as engine:
         findings = survey(engine)
         if as_json:
             return say_json(findings)
-        private(file).write_text(render(engine, findings), "utf-8")
+        with REPORT.writing(file) as output:
+            output.write(render(engine, findings).encode())
     say(f"Wrote {file}.")

@@ -31,6 +31,8 @@ def _say_run(run: "Run") -> None:
     say("Labels: " + (", ".join(f"{count:,} {label}" for label, count in run.labels.items()) or "none") + ".")
     for check in run.checks:
         say(f"{'Passed' if check.passed else 'REFUSED'}, {check.point}, {counted(check.rows, 'row')}: {check.finding}")
+    for warning in run.warnings:
+        say(f"Warning: {warning}")
     if not run.published:
         return say("Nothing was published." if run.checks else "There is nothing to learn from yet.")
     say("\n  ".join([f"Published version {run.version}.", *run.changes]))

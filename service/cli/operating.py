@@ -1,5 +1,6 @@
 """Commands that run the service and look after its store."""
 
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -39,20 +40,22 @@ def migrate(
     config: Config = CONFIG,
 ) -> None:
     """Copy everything to another store: to move, back up or restore."""
-    from recovery.errors import NotFound
+    from recovery.migration import migrate
     from recovery.setup import Setup
     from recovery.store import open_store
-    from recovery.store.migration import migrate
 
     setup = Setup.load(config)
-    stores = [open_store(url, setup.path.parent, setup.config.redis) for url in (source or setup.config.store, target)]
-    if not stores[0].position():
-        raise NotFound("The store to read is empty. Check --from, or `store` in the config.")
-    with progress("Copying") as advance:
-        entries = migrate(stores[0], stores[1], advance)
-    for store in stores:
-        store.close()
-    say(f"The target now holds {entries:,} events and every model version. To use it, set `store` in the config.")
+    with (
+        closing(open_store(source or setup.config.store, setup.path.parent, setup.config.redis)) as original,
+        closing(open_store(target, setup.path.parent, setup.config.redis)) as copy,
+        progress("Copying") as advance,
+    ):
+        copied = migrate(original, copy, advance)
+    if copied.from_earlier_state:
+        say("The last update of that backup was cut short, so it was copied as it stood before.")
+    say(
+        f"The target now holds {copied.entries:,} events and every model version. To use it, set `store` in the config."
+    )
 
 
 def erase(call_id: str, config: Config = CONFIG) -> None:

@@ -64,8 +64,8 @@ def demo(
         findings, _ = _play(setups.Setup.load(path), Path(folder), "lets-go", seed, baseline, nights, weekly=True)
         _say_outcome(findings)
         keys, url = Keys.load(path).by_role, server.url(host, port)
-        link = f"{url}/dashboard#key={keys['admin']}"
-        say(_INVITATION.format(url=url, key=keys["bot"], link=link, body=_BODY))
+        link = f"{url}/dashboard#key={keys['admin'][0]}"
+        say(_INVITATION.format(url=url, key=keys["bot"][0], link=link, body=_BODY))
         if browser and sys.stdout.isatty():
             threading.Timer(1.5, webbrowser.open, [link]).start()
         server.serve(path, host, port, workers=1)

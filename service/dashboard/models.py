@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
+from nightly import schedule
 from nightly.explain import explain, odds_ratio
 from nightly.findings import Findings
 from nightly.runs import last_run
@@ -15,7 +16,9 @@ from recovery.events import GROUNDING
 from recovery.model import Wording
 from recovery.points.grounding import utilities
 from recovery.prompts import every_wording
+from recovery.renames import renamed
 from recovery.scorer import Z95
+from recovery.setup import Setup
 from service.dashboard import charts
 
 Context = dict[str, Any]
@@ -36,6 +39,7 @@ def overview(engine: Engine, findings: Findings | None) -> Context:
         "mix_chart": charts.mix(days, [*engine.setup.config.strategies]) if days else None,
         "blocks": sorted(blocks, key=lambda block: -block[2]),
         "refusals": [check for check in run.checks if not check.passed] if run else [],
+        "overdue": schedule.OVERDUE if schedule.is_overdue(engine.setup, engine.store, engine.clock()) else None,
     }
 
 
@@ -80,7 +84,7 @@ def _against_the_rest(wording: Wording | None) -> list[float] | None:
 def _moves(engine: Engine, name: str) -> dict[str, dict[int, float | None]]:
     """Each term's odds ratio in the latest versions, for the step that it has in the last of them."""
     numbers = [n for n in engine.versions.numbers() if n <= (engine.policies.number or 0)][-VERSIONS:]
-    history = {number: _own_terms(engine, number).get(name, {}) for number in numbers}
+    history = {number: _own_terms(engine, engine.setup, number).get(name, {}) for number in numbers}
     steps = {term: per for terms in history.values() for term, (_, per) in terms.items()}
     lasting = sorted(steps, key=lambda term: -sum(number for number in numbers if term in history[number]))[:8]
     return {
@@ -90,9 +94,9 @@ def _moves(engine: Engine, name: str) -> dict[str, dict[int, float | None]]:
 
 
 @lru_cache(2 * VERSIONS)
-def _own_terms(engine: Engine, number: int) -> dict[str, dict[str, tuple[float, float]]]:
+def _own_terms(engine: Engine, setup: Setup, number: int) -> dict[str, dict[str, tuple[float, float]]]:
     with suppress(Damaged):
-        if model := engine.versions.load(number).recovery:
+        if model := renamed(engine.versions.load(number), setup.renames).recovery:
             return {
                 name: {t.term: (t.coefficient, t.per) for t in explain(model, fit.effects)}
                 for name, fit in model.by_name.items()

@@ -1,11 +1,22 @@
 """The dashboard's findings as one file that needs no server. It holds no single call."""
 
+from pathlib import Path
+
 from markupsafe import Markup
 
 from nightly.findings import Findings
+from nightly.outputs import Output, start_of
 from recovery.engine import Engine
 from service.dashboard import models, plans
 from service.dashboard.rendering import STATIC, plotly_folder, templates
+
+
+def _is_report(path: Path) -> bool:
+    start = start_of(path)
+    return start.startswith(b"<!doctype html>") and b"<title>Recovery report</title>" in start
+
+
+REPORT = Output("report", (".html", ".htm"), _is_report)
 
 
 def render(engine: Engine, findings: Findings) -> str:

@@ -27,7 +27,7 @@ _PUBLIC = ("dashboard.home", "dashboard.asset", "dashboard.log_in")
 
 
 def blueprint(service: Service) -> Blueprint:
-    pages, engine, sessions = Blueprint("dashboard", __name__), service.engine, Sessions(service.keys)
+    pages, engine, sessions = Blueprint("dashboard", __name__), service.engine, Sessions(service)
 
     def render(template: str, status: int = 200, **context: Any) -> Response:
         common = {
@@ -87,23 +87,24 @@ def blueprint(service: Service) -> Blueprint:
 
     @pages.post(f"{HOME}/login")
     def log_in() -> AnyResponse:
-        after, role = request.form.get("after", ""), service.keys.role(request.form.get("key", "").strip())
+        after = request.form.get("after", "")
+        key = request.form.get("key", "").strip()
         after = quote(after, safe="/?=&%+") if after.startswith(HOME) else HOME
-        if role is None or role not in ROLES:
+        if service.keys.role(key) not in ROLES:
             return render("login.html", 401, wrong=True, after=after)
-        sessions.begin(request, response := redirect(after, 303), role)
+        sessions.begin(request, response := redirect(after, 303), key)
         return response
 
     @pages.post(f"{HOME}/logout")
     def log_out() -> AnyResponse:
-        sessions.end(response := redirect(HOME, 303))
+        sessions.end(request, response := redirect(HOME, 303))
         return response
 
     @pages.get(HOME, strict_slashes=False)
     def overview() -> Response:
         return summary("overview.html", models.overview)
 
-    @pages.get(f"{HOME}/strategies/<path:name>")
+    @pages.get(f"{HOME}/strategies/<text:name>")
     def strategy(name: str) -> Response:
         return summary("strategy.html", models.strategy, name)
 

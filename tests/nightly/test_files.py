@@ -170,7 +170,7 @@ def test_import_derives_only_what_the_columns_determine(engine, take):
 def test_an_export_imports_elsewhere_and_never_doubles_its_own_log(engine, open_engine, tmp_path, suffix):
     play(engine, 30, b_is_better)
     engine.decide("=cmd()", {"note": "=1+1", "label": "-x", "=name": -3})
-    export.write(original := labelled_log(engine), path := tmp_path / f"out.{suffix}")
+    export.write(original := labelled_log(engine), path := tmp_path / f"out.{suffix}", export.LOG)
     assert import_log(engine, path).added == 0
     import_log(other := open_engine('store = "sqlite:///other.db"\n' + AB), path)
     kept = ["call_id", "strategy", "success", "propensity", "allowed", "noise", "note", "feature:label", "nonu_count"]
@@ -195,10 +195,10 @@ def test_corrections_arrive_as_a_file(engine, tmp_path):
 
 def test_an_export_gives_corrections_only_for_rows_marked_as_reviewed(engine, tmp_path):
     play(engine, 3, b_is_better)
-    export.write(log := labelled_log(engine), path := tmp_path / "log.csv")
+    export.write(log := labelled_log(engine), path := tmp_path / "log.csv", export.LOG)
     with pytest.raises(InvalidInput, match=r"row 2, column `label_source`: 'automatic'. Write `reviewed`"):
         import_labels(engine, path)
-    export.write(log.head(1).with_columns(label=pl.lit("not_user"), label_source=pl.lit("Reviewed")), path)
+    export.write(log.head(1).with_columns(label=pl.lit("not_user"), label_source=pl.lit("Reviewed")), path, export.LOG)
     assert import_labels(engine, path) == 1
     assert labelled_log(engine)["label_source"].to_list() == ["reviewed", "automatic", "automatic"]
 

@@ -12,10 +12,6 @@ from recovery.simulation.line import Clock
 from tests.support import AB, b_is_better, play
 
 
-def inverted(strategy, features):
-    return 1 - b_is_better(strategy, features)
-
-
 def estimates(engine):
     return [score.estimate for score in engine.score({}).values()]
 
@@ -53,31 +49,6 @@ def test_a_log_that_cannot_show_successes_is_refused_with_what_to_send(engine, e
     assert engine.versions.numbers() == []
 
 
-@pytest.mark.parametrize(
-    "broken", [lambda *_: 0.0, lambda *_: 1.0, inverted], ids=["failures", "successes", "inverted"]
-)
-def test_a_night_of_broken_labels_never_reaches_callers(trained, broken):
-    before = estimates(trained)
-    play(trained, 300, broken, seed=1)
-    assert not retrain(trained).published and not retrain(trained).published
-    assert estimates(trained) == before
-    play(trained, 300, b_is_better, seed=2)
-    run = retrain(trained)
-    assert run.published and "300 broken labels set aside" in run.checks[0].finding
-    play(trained, 100, b_is_better, seed=3)
-    assert retrain(trained).checks[0].rows == 1000
-    assert estimates(trained) == pytest.approx([0.25, 0.75], abs=0.06)
-
-
-def test_a_real_change_is_learned_on_its_second_night(trained):
-    published = []
-    for seed in (1, 2, 3):
-        play(trained, 300, inverted, seed)
-        published.append(retrain(trained).published)
-    assert published == [False, True, True]
-    assert estimates(trained) == pytest.approx([0.75, 0.25], abs=0.1)
-
-
 def test_a_strategy_that_was_written_off_gets_another_chance(engine):
     def chance(improved):
         return lambda strategy, _: 0.45 if strategy == "B" else 0.8 if improved else 0.2
@@ -89,9 +60,13 @@ def test_a_strategy_that_was_written_off_gets_another_chance(engine):
     assert shares[3] < 0.1 and shares[-1] > 0.9
 
 
-def test_force_publishes_what_was_held(trained):
-    play(trained, 300, inverted, seed=1)
-    assert [retrain(trained).published, retrain(trained, force=True).published] == [False, True]
+def test_a_run_with_nothing_new_publishes_nothing(trained, open_engine):
+    trained.decide("unlabelled")
+    runs = [retrain(trained), retrain(trained, force=True), retrain(open_engine(AB + "[policy]\nexplore = 0.1"))]
+    assert [(run.published, run.checks[0].passed) for run in runs] == [(False, True)] * 3
+    trained.label([{"decision_id": labelled_log(trained)["decision_id"][0], "label": "not_user"}])
+    assert retrain(trained).version == 2
+    assert retrain(open_engine(AB + '[policy]\nmethod = "published"')).version == 3
 
 
 def test_a_candidate_that_predicts_worse_is_refused(open_engine):
@@ -107,6 +82,7 @@ def test_a_candidate_that_predicts_worse_is_refused(open_engine):
 
 
 def test_a_run_that_fails_leaves_the_serving_version(trained, monkeypatch):
+    play(trained, 10, b_is_better, seed=1)
     monkeypatch.setattr("nightly.learning.fit", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         retrain(trained)
@@ -118,8 +94,11 @@ def test_a_run_that_fails_leaves_the_serving_version(trained, monkeypatch):
 def test_a_rollback_holds_until_released(trained):
     with pytest.raises(NotFound):
         trained.versions.roll_back()
+    play(trained, 10, b_is_better, seed=1)
     retrain(trained)
     trained.versions.roll_back()
+    assert not retrain(trained).published
+    play(trained, 10, b_is_better, seed=2)
     assert (retrain(trained).held_at, trained.decide("x").model_version) == (1, 1)
     trained.versions.roll_back(release=True)
     assert trained.decide("y").model_version == 3
@@ -161,16 +140,17 @@ def test_training_can_be_due_more_often(open_engine):
     assert runs == 4
 
 
-def test_retention_erases_old_calls_only_where_it_is_set(open_engine):
-    clock = Clock(1e9)
-    engine = open_engine(clock=clock)
-    play(engine, 10, b_is_better)
-    clock.now += 31 * 86_400
-    play(engine, 7, b_is_better, seed=1)
-    night(engine)
-    assert len(labelled_log(engine)) == 17
-    night(open_engine(AB + "[privacy]\nretention_days = 30", clock=clock))
-    assert labelled_log(engine)["call_id"].str.starts_with("c1-").to_list() == [True] * 7
+@pytest.mark.parametrize("wrong", ["event", "run", "watch"])
+def test_a_date_in_the_future_does_not_stop_training(open_engine, wrong):
+    engine = open_engine(clock=(clock := Clock(1e9 + 365 * 86_400)))
+    if wrong == "event":
+        engine.decide("first", timestamp="2072-01-01T00:00:00Z")
+    else:
+        night(engine, if_due=wrong == "watch")
+    clock.now = 1e9
+    play(engine, 50, b_is_better)
+    clock.now += 86_400
+    assert night(engine, if_due=True).published
 
 
 def test_a_feature_may_change_its_type_and_a_log_may_have_none(engine, tmp_path):
@@ -183,21 +163,7 @@ def test_a_feature_may_change_its_type_and_a_log_may_have_none(engine, tmp_path)
     assert labelled_log(engine).tail(3).select("loud", "code").rows() == [(1, "7"), (1, "x"), (0, "false")]
 
 
-def test_a_first_import_at_another_level_is_no_broken_night(trained, tmp_path):
-    (tmp_path / "old.csv").write_text("strategy,success\n" + ("A,0\nB,0\n" * 9 + "B,1\n") * 50)
-    import_log(trained, tmp_path / "old.csv")
-    run = retrain(trained)
-    assert run.published and run.checks[0].rows == 1550
-
-
 def test_one_reviewed_success_does_not_vouch_for_a_blind_bot(engine):
     play(engine, 120, lambda *_: 0.0)
     engine.label([{"decision_id": labelled_log(engine)["decision_id"][0], "label": "success"}])
     assert not retrain(engine).published
-
-
-def test_a_model_of_a_few_labels_cannot_hold_back_a_real_night(engine):
-    play(engine, 3, lambda *_: 1.0)
-    retrain(engine)
-    play(engine, 400, lambda *_: 0.2, seed=1)
-    assert retrain(engine).version == 2

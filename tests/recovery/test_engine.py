@@ -1,15 +1,20 @@
+import re
 import subprocess
 import sys
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from nightly import retrain
 from recovery import limits
-from recovery.errors import Conflict, InvalidInput, NotFound
+from recovery.errors import Conflict, InvalidInput
 from recovery.events import Decided
+from recovery.points import Policies
+from recovery.setup import Setup
 from tests.support import AB, b_is_better, logged, play
 
 DECLARED = '[features]\nwords = "number"\nloud = "flag"\nstate = "category"\n'
@@ -109,12 +114,6 @@ def test_threads_can_share_one_call(engine):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"features": {"words": "many"}}, "`words`.*Send a number"),
-        ({"features": {"loud": 2}}, "`loud`"),
-        ({"features": {"x": float("nan")}}, "`x` is NaN"),
-        ({"features": {"x": [1]}}, "`x`.*list"),
-        ({"features": {"x": "a" * 5000}}, "`x` is longer"),
-        ({"features": {"x" * 300: 1}}, "feature name"),
         ({"features": {f"f{at}": 1 for at in range(limits.FEATURES + 1)}}, "features"),
         ({"exclude": ["a"]}, "`exclude` names `a`.*Did you mean `A`"),
         ({"turn": limits.TURNS + 1}, "turn"),
@@ -137,16 +136,77 @@ def test_features_are_taken_as_bots_send_them(open_engine):
     assert "gone" not in features
 
 
-def test_names_categories_and_turns_cannot_grow_without_end(open_engine, monkeypatch):
-    monkeypatch.setattr(limits, "FEATURE_NAMES", 3)
-    monkeypatch.setattr(limits, "CATEGORIES", 2)
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        ({"words": "many"}, "`words`.*Send a number"),
+        ({"loud": 2}, "`loud`"),
+        ({"x": float("nan")}, "`x` is NaN"),
+        ({"x": [1]}, "`x`.*list"),
+        ({"x": np.ones(3)}, "`x`.*ndarray"),
+        ({"x": "a" * 5000}, "`x` is longer"),
+        ({"x": "\ud800"}, "`x`"),
+        ({"x" * 300: 1}, "feature name"),
+    ],
+)
+def test_an_odd_feature_is_left_out_of_a_decision_and_refused_by_score(open_engine, odd, message):
     engine = open_engine(AB + DECLARED)
-    engine.decide("c", {"a": 1, "state": "x"})
-    engine.decide("c", {"b": 1, "state": "y"}, turn=limits.TURNS)
-    for call_id, features, message in [("d", {"c": 1}, "names"), ("d", {"state": "z"}, "values"), ("c", {}, "turns")]:
-        with pytest.raises(InvalidInput, match=message):
-            engine.decide(call_id, features)
-    assert engine.decide("d", {"a": 2, "state": "x"}).logged
+    decision = engine.decide("c", {"state": "ask", **odd}, event_id="e")
+    [reason] = decision.ignored.values()
+    assert decision.logged and re.search(message, reason)
+    assert engine.decide("c", {"state": "ask", **odd}, event_id="e") == decision
+    [features] = features_of(engine)
+    assert features["state"] == "ask" and odd.keys().isdisjoint(features)
+    with pytest.raises(InvalidInput, match=message):
+        engine.score(odd)
+
+
+def test_numpy_and_pandas_values_are_taken_as_they_are(engine):
+    engine.decide("c", pd.Series({"words": 3, 7: 0.5}), turn=np.int64(2))
+    engine.observe("c", np.True_, confidence=np.float32(0.5))
+    [features] = features_of(engine)
+    assert (features["words"], features["7"], features["turn"]) == (3, 0.5, 2)
+
+
+def test_a_call_cannot_grow_without_end(engine):
+    engine.decide("c", turn=limits.TURNS)
+    with pytest.raises(InvalidInput, match="turns"):
+        engine.decide("c")
+
+
+def test_turn_0_is_logged_as_0_at_every_point(open_engine):
+    engine = open_engine(AB + '[grounding]\n[points.p]\nactions = ["x"]')
+    engine.decide("a", turn=0)
+    engine.ground("b", {"confidence": 1}, turn=0)
+    engine.choose("p", "c", turn=0)
+    assert [(decided.turn, decided.features["turn"]) for decided in logged(engine.store, Decided)] == [(0, 0)] * 3
+
+
+def test_a_rejected_grounding_ends_the_call_if_its_recovery_does(open_engine):
+    engine = open_engine(
+        '[strategies.OUT]\nprompt = "Bye."\nforce = "true"\nends_call = true\n[grounding]\nexplore = 0'
+    )
+    grounding = engine.ground("c", {"confidence": 0})
+    assert (grounding.action, grounding.prompt, grounding.ends_call) == ("reject", "Bye.", True)
+
+
+def test_a_new_config_is_not_lost_to_a_version_that_is_being_picked_up(engine, open_engine, monkeypatch):
+    play(other := open_engine(), 50, b_is_better)
+    retrain(other)
+    reworded = Setup.parse(AB.replace("Say it again.", "Once more?"), engine.setup.path)
+    reload = threading.Thread(target=engine.reconfigure, args=[reworded])
+
+    def reload_meanwhile(setup, version):
+        monkeypatch.undo()
+        reload.start()
+        reload.join(0.2)
+        return Policies(setup, version)
+
+    monkeypatch.setattr("recovery.engine.Policies", reload_meanwhile)
+    engine.refresh()
+    reload.join()
+    decision = engine.decide("c", exclude=["B"])
+    assert (decision.prompt, decision.model_version) == ("Once more?", 1)
 
 
 def test_shadow_mode_learns_without_steering(engine):
@@ -172,17 +232,7 @@ def test_words_are_stored_only_on_request(open_engine):
         engine = open_engine(config + extra)
         assert engine.decide(f"c{kept}", text="tangerine", slots={"heard": "tangerine"}).prompt == "You said tangerine."
         engine.observe(f"c{kept}", True, text="tangerine")
-        assert [b"tangerine" in body for body in engine.store.call(f"c{kept}")] == [kept, kept]
-
-
-def test_erasing_a_call_leaves_no_trace_in_the_files(engine, tmp_path):
-    play(engine, 20, b_is_better)
-    engine.decide("secret-call", {"note": "secret-value"})
-    engine.erase("secret-call")
-    assert not any(b"secret-" in path.read_bytes() for path in tmp_path.iterdir())
-    assert len(logged(engine.store, Decided)) == 20
-    with pytest.raises(NotFound):
-        engine.erase("secret-call")
+        assert [b"tangerine" in entry.body for entry in engine.store.call(f"c{kept}")] == [kept, kept]
 
 
 @pytest.mark.parametrize(

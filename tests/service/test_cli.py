@@ -14,8 +14,12 @@ def test_a_days_work_at_the_command_line(engine, tmp_path):
     def run(*arguments, code=0):
         return cli(*arguments, cwd=tmp_path, code=code)
 
-    play(engine, 700, lambda strategy, features: 0.15 + 0.08 * features["words"] * (strategy == "B"))
+    def chance(strategy, features):
+        return 0.15 + 0.08 * features["words"] * (strategy == "B")
+
+    play(engine, 690, chance)
     retrain(engine)
+    play(engine, 10, chance, seed=1)
     assert json.loads(run("nightly", "--json"))["version"] == 2
     assert re.search(r"B: .*\n.*odds ratio.*\n.*\n.*words.* \d\.\d+ to \d", run("models"))
     assert "holds" in run("rollback") and json.loads(run("models", "--json"))["serving"] == 1
@@ -38,7 +42,7 @@ def test_a_days_work_at_the_command_line(engine, tmp_path):
         (["init"], "already exists"),
         (["import", "absent.csv"], "absent.csv"),
         (["import", "recovery.toml", "--column", "x"], "strategy=item_id"),
-        (["export", "recovery.toml"], "no earlier export"),
+        (["export", "recovery.toml"], "is no earlier export"),
         (["export", "out.doc"], ".parquet"),
         (["export", "absent/out.csv"], "absent/out.csv"),
         (["rollback", "7"], "no model version 7"),
@@ -59,7 +63,7 @@ def test_keys_are_generated_once_into_a_private_file(tmp_path, monkeypatch):
     first = Keys.load(tmp_path / "recovery.toml")
     monkeypatch.setenv("RECOVERY_BOT_KEY", "mine")
     second = Keys.load(tmp_path / "recovery.toml")
-    assert second.by_role == {**first.by_role, "bot": "mine"}
+    assert second.by_role == {**first.by_role, "bot": ["mine"]}
     assert [(path.name, stat.S_IMODE(path.stat().st_mode)) for path in tmp_path.iterdir()] == [("recovery.keys", 0o600)]
 
 

@@ -60,6 +60,7 @@ def fill(folder):
             if at % 500 == 499:
                 retrain(engine)
         engine.clock = time.time
+        play(engine, 5, b_is_better)
         retrain(engine)
         survey(engine)
         return labelled_log(engine)["decision_id"][-1]

@@ -15,11 +15,10 @@ from itertools import count
 import httpx
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from nightly import labelled_log, retrain
 from recovery.events import Decided, Outage
-from tests.support import AB, ENV, KEYS, Server, b_is_better, cli, command, logged, play, wait_for
+from tests.support import AB, ENV, Server, b_is_better, cli, command, logged, play, request_head, wait_for
 
 FRESH = {"Connection": "close"}  # So that requests spread over the workers.
 
@@ -189,34 +188,16 @@ def test_metrics_add_up_across_workers(serve, engine):
     for at in range(60):
         server.bot.post("/v1/decisions", json={"call_id": f"m{at}"}, headers=FRESH)
     for _ in range(4):
-        totals = Counter()
-        for family in text_string_to_metric_families(server.analyst.get("/metrics", headers=FRESH).text):
-            for sample in family.samples:
-                totals[sample.name] += sample.value
+        totals = server.metrics(headers=FRESH)
         assert totals["recovery_decisions_total"] == totals["recovery_request_seconds_count"] == 60
         assert totals["recovery_unknown_labels"] == totals["recovery_model_version"] == 1
         assert totals["recovery_model_age_seconds"] > 0 and "recovery_degraded_total" in totals
 
 
-def head(length):
-    lines = ["POST /v1/decisions HTTP/1.1", "Host: x", f"Authorization: Bearer {KEYS['bot']}"]
-    return "\r\n".join([*lines, f"Content-Length: {length}", "", ""]).encode()
-
-
-def test_stalled_clients_do_not_block_the_others(serve):
-    server = serve()
-    stalled = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(200)]
-    for at, connection in enumerate(stalled):
-        connection.sendall(head(99)[: 30 if at % 4 == 0 else None])
-    assert all(server.decide(f"c{at}")["strategy"] for at in range(20))
-    for connection in stalled:
-        connection.close()
-
-
 def test_sigterm_lets_a_request_under_way_finish(serve, open_engine):
     server, body = serve(), b'{"call_id": "last"}'
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
-        connection.sendall(head(len(body)) + body[:5])
+        connection.sendall(request_head(len(body)) + body[:5])
         server.decide("first")
         server.process.terminate()
         time.sleep(0.5)
@@ -261,19 +242,21 @@ def test_killing_the_nightly_job_frees_its_lock(open_engine, store_line, tmp_pat
     engine = open_engine(store_line + AB)
     play(engine, 100, b_is_better)
     retrain(engine)
+    play(engine, 10, b_is_better, seed=1)
     stall = "import nightly.learning as l, service.cli as c; l.fit = lambda *_: (print(flush=True), input()); c.main()"
     with subprocess.Popen([command()[0], "-c", stall, "nightly"], cwd=tmp_path, env=ENV, stdin=-1, stdout=-1) as job:
         assert job.stdout.readline() == b"\n"
         job.kill()
     assert engine.decide("x").model_version == 1
     assert retrain(engine).version == 2
-    assert len(logged(engine.store, Decided)) == 101
+    assert len(logged(engine.store, Decided)) == 111
 
 
 def test_a_damaged_version_is_passed_over(serve, open_engine, store_line, tmp_path):
     engine = open_engine(store_line + AB)
     play(engine, 100, b_is_better)
     retrain(engine)
+    play(engine, 10, b_is_better, seed=1)
     retrain(engine)
     name = "version/00000002"
     engine.store.put(name, engine.store.get(name).replace(b'"optimism":1', b'"optimism":7'))

@@ -1,0 +1,74 @@
+"""What the nightly job asks of each kind of decision."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from importlib.metadata import version as release
+from math import inf
+from typing import NamedTuple
+
+import msgspec
+import polars as pl
+
+from nightly.log import Log, Table
+from nightly.screening import Screening, Stretch
+from recovery.events import fingerprint
+from recovery.model import Model
+
+
+class Refusal(Exception):
+    """No model may be published. The message says why, and what to do."""
+
+
+class Judge(NamedTuple):
+    """The serving models of one kind of decision, against which new labels and new models are checked."""
+
+    models: Mapping[str, Model]
+    learned_to: int
+    sources: list[str]
+    """Of the labels that they learned from, but for people's."""
+
+
+class Trained(NamedTuple):
+    """New models by point, and what their check found."""
+
+    models: dict[str, Model]
+    finding: str
+
+
+class Trainer(ABC):
+    """Trains the models of one kind of decision, which passes or fails its check as a whole."""
+
+    name: str
+    points: list[str]
+
+    @abstractmethod
+    def settings(self) -> object:
+        """Gives the parts of the config that bear on the models."""
+
+    @abstractmethod
+    def train(self, log: Log, labelled: Mapping[str, Table], judge: Judge | None, force: bool) -> Trained:
+        """Fits and checks the models, or raises a Refusal."""
+
+    def has_decisions(self, log: Log) -> bool:
+        """Says whether there is anything to report on."""
+        return any(len(log[point]) for point in self.points)
+
+    def labelled(self, log: Log) -> dict[str, Table]:
+        """Gives, by point, the decisions to learn from."""
+        return {point: log[point].filter(pl.col("y").is_not_null()) for point in self.points}
+
+    def screen(self, log: Log, judge: Judge, held: Stretch | None) -> Screening:
+        """Says which of the new labels to believe. By default, all."""
+        return Screening()
+
+    def basis(self, log: Log, labelled: Mapping[str, Table]) -> list[pl.DataFrame]:
+        """Gives, as numbers, which decisions the models learn from, and all about them that can change."""
+        reviewed = pl.col("source") == "reviewed"
+        return [table.rows.select("position", "y", "ends_episode", reviewed) for table in labelled.values()]
+
+    def fingerprint(self, log: Log, labelled: Mapping[str, Table]) -> str:
+        """Sums up all that training depends on."""
+        parts = [msgspec.json.encode([release("recovery-bandit"), self.settings()], order="sorted")]
+        for frame in self.basis(log, labelled):
+            parts += [column.cast(pl.Float64).fill_null(inf).to_numpy().tobytes() for column in frame]
+        return fingerprint(b"".join(parts))

@@ -1,0 +1,188 @@
+"""The folder to which a Redis log's older entries move, as Parquet files, and its model versions are copied.
+
+Each log has a folder of its own in the archive, named PREFIX.ID. The names of its files say what
+it holds, so it is still of use when Redis has lost its data.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+from urllib.parse import quote
+
+import msgspec
+
+from recovery import atomic
+from recovery.errors import StoreRefused
+from recovery.events import new_id
+from recovery.store.contract import VERSION, Entry
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_ADDRESS = "address"  # The file that names the Redis whose archive this is.
+_PARTS = "log-*.parquet"
+
+
+class Manifest(msgspec.Struct):
+    """What Redis knows of its archive."""
+
+    parts: list[int] = []
+    """The last position in each Parquet file, in order."""
+    documents: list[str] = []
+    marks: list[tuple[float, int]] = []
+    """The log's position at the time of each recent tidying."""
+    loose: bool = True
+    """The files lie in the archive itself, where format 1 put them."""
+    recovered: tuple[float, int] | None = None
+    """When Redis was last found to have lost data, and the position up to which the archive held it."""
+
+    @property
+    def last(self) -> int:
+        return self.parts[-1] if self.parts else 0
+
+
+class Archive:
+    """One log's folder. `confirm` is called just before a file changes, and raises if it must not."""
+
+    def __init__(self, folder: Path, confirm: Callable[[], None]) -> None:
+        self.folder = folder
+        self._confirm = confirm
+
+    def take_stock(self, manifest: Manifest) -> None:
+        """Adds to the manifest the files that it does not list."""
+        parts = [int(path.stem.removeprefix("log-")) for path in self.folder.glob(_PARTS)]
+        versions = [VERSION + path.stem.removeprefix("version-") for path in self.folder.glob("version-*.json")]
+        manifest.parts = sorted({*manifest.parts, *parts})
+        manifest.documents = sorted({*manifest.documents, *versions})
+
+    def gather_loose_files(self, manifest: Manifest) -> None:
+        """Brings in the files of format 1. Versions are copied, since another prefix may list the same file."""
+        for path in map(self._part, manifest.parts):
+            if not path.exists():
+                with self._reading():
+                    loose = (self.folder.parent / path.name).resolve(strict=True)
+                atomic.make_folder(self.folder)
+                loose.replace(path)
+        for name in manifest.documents:
+            with self._reading():
+                document = (self.folder.parent / self._document(name).name).read_bytes()
+            self.put(name, document)
+        manifest.loose = False
+
+    def page(self, parts: Sequence[int], after: int, size: int) -> list[Entry]:
+        """Gives the next entries past a position, from the first file that has any."""
+        import polars as pl
+
+        for last in parts:
+            if last > after and (found := self._select([last], pl.col("position") > after, size)):
+                return found
+        return []
+
+    def having(self, parts: Sequence[int], column: str, values: Collection[str]) -> list[Entry]:
+        """Gives the entries that have one of the values in that column."""
+        if not parts:
+            return []
+        import polars as pl
+
+        return self._select(parts, pl.col(column).is_in([*values]))
+
+    def add(self, entries: list[Entry]) -> int:
+        """Writes one more file, checks that it reads back, and gives its last position."""
+        import polars as pl
+
+        types = [pl.String, pl.String, pl.Binary, pl.Int64, pl.Binary, pl.Int64]
+        last = entries[-1].position
+        with self._writing(self._part(last)) as file:
+            pl.DataFrame(entries, [*zip(Entry._fields, types, strict=True)], orient="row").write_parquet(file)
+        if self._select([last], pl.lit(True)) != entries:
+            self._part(last).unlink()
+            raise StoreRefused(f"{self._part(last)} did not read back as written. Check that disk.")
+        return last
+
+    def remove(self, parts: Sequence[int], positions: Collection[int]) -> None:
+        """Rewrites the files that hold any of those entries, newest first."""
+        if not positions:
+            return
+        import polars as pl
+
+        for last in sorted({parts[bisect_left(parts, position)] for position in positions}, reverse=True):
+            with self._reading(pl.exceptions.PolarsError):
+                rows = pl.read_parquet(self._part(last), glob=False)
+            with self._writing(self._part(last)) as file:
+                rows.filter(~pl.col("position").is_in([*positions])).write_parquet(file)
+
+    def get(self, name: str) -> bytes:
+        with self._reading():
+            return self._document(name).read_bytes()
+
+    def put(self, name: str, document: bytes) -> None:
+        with self._writing(self._document(name)) as file:
+            file.write(document)
+
+    def sign(self, address: str) -> None:
+        """Notes whose archive this is, if there is one yet."""
+        if self.folder.exists() and _address_in(self.folder) != address:
+            with self._writing(self.folder / _ADDRESS) as file:
+                file.write(address.encode())
+
+    def _part(self, last: int) -> Path:
+        return self.folder / f"log-{last:012}.parquet"
+
+    def _document(self, name: str) -> Path:
+        return self.folder / f"{name.replace('/', '-')}.json"
+
+    def _select(self, parts: Sequence[int], wanted: "pl.Expr", size: int | None = None) -> list[Entry]:
+        import polars as pl
+
+        with self._reading(pl.exceptions.PolarsError):
+            rows = pl.scan_parquet([*map(self._part, parts)], glob=False).filter(wanted).slice(0, size).collect()
+        return [*map(Entry._make, rows.iter_rows())]
+
+    @contextmanager
+    def _reading(self, failure: type[Exception] = OSError) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, failure) as error:
+            raise StoreRefused(
+                f"Older entries are in the archive {self.folder}, which cannot be read: {error}. "
+                "Mount it on this host, or set `archive` under [redis]."
+            ) from None
+
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[BinaryIO]:
+        """The next holder of the lock removes all drafts, so one that stalls after `confirm` changes nothing."""
+        atomic.make_folder(self.folder)
+        with atomic.replacing(path, owner=self.folder) as file:
+            yield file
+            self._confirm()
+
+
+def new_folder(prefix: str) -> str:
+    """Names the folder of a log that has none yet."""
+    return f"{quote(prefix, safe='')}.{new_id()}"
+
+
+def orphaned_folder(archive: Path, prefix: str, address: str) -> str | None:
+    """Finds the folder that an empty Redis must have had, and refuses to guess if it may be another's."""
+    stem = quote(prefix, safe="")
+    folders = sorted(path for path in archive.glob("*.*") if path.is_dir() and path.stem == stem)
+    if own := [folder for folder in folders if _address_in(folder) in (address, None)]:
+        return own[-1].name
+    if folders:
+        raise StoreRefused(
+            f"{address} is empty, but {folders[-1]} is the archive of {_address_in(folders[-1])}. If this Redis takes "
+            f"that one's place, delete the file `{_ADDRESS}` there. If not, set another `prefix` under [redis]."
+        )
+    if any(archive.glob(_PARTS)):
+        raise StoreRefused(
+            f"{address} is empty, but {archive} holds an archive of format 1. If it is this log's, move its files "
+            f"into {archive / stem}.0. If it is another's, first run `recovery check` with that log's config."
+        )
+    return None
+
+
+def _address_in(folder: Path) -> str | None:
+    file = folder / _ADDRESS
+    return file.read_text() if file.exists() else None

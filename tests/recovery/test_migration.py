@@ -1,0 +1,99 @@
+"""Backing up, restoring and moving."""
+
+import pytest
+
+from nightly import retrain
+from recovery.config import Redis
+from recovery.errors import StoreRefused
+from recovery.migration import migrate
+from recovery.store import Entry, open_store
+from tests.support import AB, b_is_better, cli, files_holding, logged, play
+
+
+@pytest.fixture
+def store_at(tmp_path, request):
+    def open_(url):
+        request.addfinalizer((store := open_store(url, tmp_path, Redis())).close)
+        return store
+
+    return open_
+
+
+def documents(store):
+    return {name: store.get(name) for name in store.names()}
+
+
+def kill(done, total):
+    raise KeyboardInterrupt
+
+
+def test_migration_there_and_back_keeps_everything(engine, start_redis, store_at):
+    play(engine, 700, b_is_better)
+    engine.erase("c0-5")
+    retrain(engine)
+    there, back = store_at(start_redis().url), store_at("sqlite:///back.db")
+    migrate(engine.store, there)
+    play(engine, 5, b_is_better, seed=1)
+    engine.erase("c0-7")
+    assert migrate(engine.store, there).entries == migrate(there, back).entries == 1408
+    assert back.page(0) == engine.store.page(0)
+    assert documents(back) == documents(engine.store)
+    back.append([Entry("other", "c", b"{}")])
+    with pytest.raises(StoreRefused, match="another log"):
+        migrate(engine.store, back)
+
+
+def test_a_caller_who_was_erased_and_called_again_is_backed_up_as_they_are_now(
+    open_engine, store_line, store_at, tmp_path
+):
+    engine, backup = open_engine(store_line + AB), store_at("sqlite:///backup.db")
+    engine.decide("u", {"note": "tangerine"})
+    migrate(engine.store, backup)
+    engine.erase("u")
+    engine.decide("u", {"note": "apple"})
+    for _ in range(2):
+        migrate(engine.store, backup)
+        assert backup.page(0) == engine.store.page(0)
+    assert files_holding(b"tangerine", tmp_path) == []
+
+
+def test_late_events_for_an_archived_call_are_backed_up(open_engine, start_redis, store_at):
+    engine = open_engine(f'store = "{start_redis().url}"\n' + AB)
+    backups = [store_at("sqlite:///backup.db"), store_at(start_redis().url)]
+    engine.decide("c", event_id="twice")
+    for day in range(2):
+        engine.store.tidy(day * 86_400)
+    engine.observe("c", True, turn=2)
+    engine.end("c", event_id="twice")
+    for backup in backups:
+        migrate(engine.store, backup)
+        assert logged(backup) == logged(engine.store) and len(logged(backup)) == 3
+
+
+def test_an_unrelated_store_is_never_taken_for_a_copy(engine, open_engine):
+    other = open_engine('store = "sqlite:///other.db"\n' + AB)
+    other.decide("precious")
+    engine.decide("gone")
+    engine.erase("gone")
+    with pytest.raises(StoreRefused, match="another log"):
+        migrate(engine.store, other.store)
+    assert len(other.store.call("precious")) == 1
+
+
+def test_a_backup_that_was_cut_short_never_passes_for_whole(engine, store_at, configure, tmp_path):
+    play(engine, 600, b_is_better)
+    backup = store_at("sqlite:///backup.db")
+    with pytest.raises(KeyboardInterrupt):
+        migrate(engine.store, backup, kill)
+    assert "unfinished copy" in cli(
+        "migrate", "sqlite:///new.db", "--from", "sqlite:///backup.db", cwd=tmp_path, code=1
+    )
+    assert migrate(engine.store, backup).entries == 1200
+
+    play(engine, 600, b_is_better, seed=1)
+    with pytest.raises(KeyboardInterrupt):
+        migrate(engine.store, backup, kill)
+    restored = cli("migrate", "sqlite:///new.db", "--from", "sqlite:///backup.db", cwd=tmp_path)
+    assert "cut short" in restored and "1,200 events" in restored
+    configure('store = "sqlite:///backup.db"\n' + AB)
+    assert "unfinished copy" in cli("check", cwd=tmp_path, code=1)
