@@ -61,6 +61,7 @@ class Training:
         self._setup = engine.setup
         self._force = force
         self._now = engine.clock()
+        self._last_run = last_run(self._store)
         self._serving = self._under_present_names(engine.versions.serving())
         self._latest = self._under_present_names(engine.versions.latest())
         self.log = Log.read(self._store, self._setup)
@@ -68,7 +69,9 @@ class Training:
 
     def run(self) -> Run:
         """Trains each kind of decision, and publishes a version if any has a new model."""
-        self._settle_earlier_stretches()
+        self._log_stretches_of_format_1()
+        warnings = self._overrule_last_run() if self._force else []
+        self._follow_stretches()
         active = [trainer for trainer in trainers(self._setup) if trainer.has_decisions(self.log)]
         judges = {trainer.name: self._judge(trainer) for trainer in active}
         screenings = self._screen(active, judges)
@@ -78,7 +81,7 @@ class Training:
             labels=dict(self.log[RECOVERY].rows.group_by("label").len().sort("label").iter_rows()),
             checks=[self._train(trainer, judges[trainer.name], screenings[trainer.name], draft) for trainer in active],
             suspects={name: screening.held for name, screening in screenings.items() if screening.held},
-            warnings=health.apparent_renames(self._setup, self.log[RECOVERY]),
+            warnings=warnings + health.apparent_renames(self._setup, self.log[RECOVERY]),
         )
         if draft.is_new or self._names_erased_levels(self._latest):
             self._publish(draft, run)
@@ -88,17 +91,25 @@ class Training:
     def _under_present_names(self, version: Version | None) -> Version | None:
         return version and renamed(version, self._setup.renames)
 
-    def _settle_earlier_stretches(self) -> None:
-        """Logs those that a version of format 1 holds and, if forced, takes back all that the job made."""
+    def _log_stretches_of_format_1(self) -> None:
+        if not (latest := self._latest):
+            return
         logged = [(e.point, e.positions) for e in stretches.notices(self._store) if isinstance(e, SetAside)]
-        for point, found in self._latest.set_aside.items() if self._latest else ():
+        for point, found in latest.set_aside.items():
             for positions in (positions for positions in found if (point, positions) not in logged):
                 sources = _sources_up_to(positions[0], [self.log[point]])
-                stretches.set_aside(self._store, self._now, by="job", sources=sources, point=point, positions=positions)
-        for stretch in stretches.in_force(stretches.notices(self._store)) if self._force else ():
-            if stretch.by == "job":
+                stretches.set_aside(
+                    self._store, latest.created, by="job", sources=sources, point=point, positions=positions
+                )
+
+    def _overrule_last_run(self) -> list[str]:
+        """Takes back what the last run set aside. Older stretches have nothing to do with why one forces now."""
+        warnings = []
+        for stretch in stretches.in_force(stretches.notices(self._store)):
+            if self._last_run and (stretch.by, stretch.time) == ("job", self._last_run.time):
                 stretches.take_back(self._store, self._now, stretch.number)
-        self._follow_stretches()
+                warnings.append(f"Stretch {stretch.number}, which the last run set aside, counts again.")
+        return warnings
 
     def _follow_stretches(self) -> None:
         if stretches.in_force(stretches.notices(self._store)) != self.log.stretches:
@@ -106,7 +117,7 @@ class Training:
             self.log = Log.read(self._store, self._setup)
 
     def _judge(self, trainer: Trainer) -> Judge | None:
-        """The serving models judge nothing once a person has changed which of their labels count."""
+        """Where a person has changed which labels the serving models should rest on, they are fitted anew."""
         serving = self._serving
         if self._force or not serving or trainer.name not in serving.learned_to:
             return None
@@ -117,12 +128,18 @@ class Training:
         added = [n for n, stretch in in_force.items() if stretch.by == "person" and n not in provenance.stretches]
         disowned = (pl.col("position") <= learned_to) & pl.col("stretch").is_in(added)
         if any(len(table.rows.filter(disowned)) for table in tables) or {*provenance.stretches} - in_force.keys():
-            return None
+            learned = {
+                point: table.filter(pl.col("position") <= learned_to)
+                for point, table in trainer.labelled(self.log).items()
+            }
+            try:
+                return Judge(trainer.train(self.log, learned, None, force=True).models, learned_to, provenance.sources)
+            except Refusal:
+                return None
         return Judge(serving.models, learned_to, provenance.sources)
 
     def _screen(self, active: list[Trainer], judges: Mapping[str, Judge | None]) -> dict[str, Screening]:
-        earlier = last_run(self._store)
-        held = earlier.suspects if earlier else {}
+        held = self._last_run.suspects if self._last_run else {}
         screenings = {trainer.name: Screening() for trainer in active}
         for trainer in active:
             if judge := judges[trainer.name]:

@@ -8,6 +8,10 @@ from recovery import erasure
 from recovery.engine import Engine
 
 LONGEST_GAP = 180 * 86_400  # seconds between two runs, past which the clock is more likely wrong than right
+PROBATION = 3 * 86_400  # seconds for which retention then waits, since erasure cannot be undone
+
+_LEAPT_AT = "clock-leapt-at"
+_LEAPT = "The clock has leapt by over 180 days since an earlier run, so retention waits three days. Check the clock."
 
 
 def night(engine: Engine, force: bool = False, if_due: bool = False) -> Run | None:
@@ -17,19 +21,27 @@ def night(engine: Engine, force: bool = False, if_due: bool = False) -> Run | No
         if if_due and not schedule.is_due(engine.setup, store, engine.clock()):
             return None
         try:
-            _apply_retention(engine)
+            warnings = _apply_retention(engine)
             training = Training(engine, force)
             run = training.run()
             survey(engine, training.log)
-        finally:  # A store must get its room back, even if training cannot be done.
+        finally:  # A store must get its room back, and erased calls must go, even if training fails.
             store.tidy(engine.clock())
-        erasure.finish(store)
+            erasure.finish(store)
+        run.warnings += warnings
         return run
 
 
-def _apply_retention(engine: Engine) -> None:
-    """Erasure cannot be undone, so a great leap of the clock is believed only by the run after it."""
+def _apply_retention(engine: Engine) -> list[str]:
+    """Gives a warning if it has to wait."""
+    store = engine.store
+    privacy = engine.setup.config.privacy
     now = engine.clock()
-    earlier = last_run(engine.store)
-    if not earlier or now - earlier.time < LONGEST_GAP:
-        erasure.expire(engine.store, engine.setup.config.privacy, now)
+    if not privacy.retention_days:
+        return []
+    if (earlier := last_run(store)) and now - earlier.time > LONGEST_GAP:
+        store.put(_LEAPT_AT, b"%d" % now)
+    if (leapt_at := store.get(_LEAPT_AT)) and 0 <= now - int(leapt_at) < PROBATION:
+        return [_LEAPT]
+    erasure.expire(store, privacy, now)
+    return []

@@ -39,7 +39,14 @@ def write(path: Path, content: bytes, owner: Path | None = None) -> None:
         file.write(content)
 
 
-def create(path: Path, content: bytes = b"", owner: Path | None = None, mode: int = PRIVATE) -> None:
+def touch(path: Path, owner: Path) -> None:
+    """Creates an empty file unless there is one."""
+    with suppress(FileExistsError):
+        path.touch(PRIVATE, exist_ok=False)
+        _hand_over(path, owner)
+
+
+def create(path: Path, content: bytes, owner: Path | None = None, mode: int = PRIVATE) -> None:
     """Writes the file unless it exists. Of many processes that try at once, one succeeds."""
     if path.exists():
         return
@@ -73,7 +80,8 @@ def _draft_of(path: Path, mode: int, owner: Path | None) -> Iterator[Path]:
     os.close(descriptor)
     draft = Path(name)
     try:
-        draft.chmod(mode | stat.S_IWUSR)
+        if mode != PRIVATE:
+            draft.chmod(mode | stat.S_IWUSR)
         if owner:
             _hand_over(draft, owner)
         yield draft

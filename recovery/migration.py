@@ -1,10 +1,11 @@
 """Copies one store into another, which is also how to back up and restore."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from recovery import erasure
-from recovery.errors import NotFound, StoreRefused
+from recovery.errors import NotFound, StoreRefused, StoreUnavailable
 from recovery.events import new_id
 from recovery.store import contract
 from recovery.store.contract import COPYING, HOLD, LATEST, UNPURGED, VERSION, WRITE_PAGE, Entry, Store
@@ -40,9 +41,10 @@ def migrate(source: Store, target: Store, progress: Callable[[int, int], None] =
         raise NotFound("The store to read is empty. Check --from, or `store` in the config.")
 
     target.open(to_fill=True)
-    source.add(_LOG_ID, new_id().encode())
+    with suppress(StoreUnavailable):  # A backup may be read-only.
+        source.add(_LOG_ID, new_id().encode())
     log_id = source.get(_LOG_ID)
-    erased = _erased_since(source, target, is_known_copy=target.get(_LOG_ID) == log_id)
+    erased = _erased_since(source, target, is_known_copy=log_id is not None and target.get(_LOG_ID) == log_id)
     target.add(COPYING, b"%d" % target.position())
     target.put(_LOG_ID, log_id)
     if erased:

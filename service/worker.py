@@ -48,13 +48,15 @@ class _Worker:
     def follow(self) -> None:
         """Ends the process with its parent: an orphan would go on sharing the port with the next server."""
         parent = multiprocessing.parent_process()
-        complaint = Complaint(_logger, "cannot use the server's temporary folder")
+        about_patrol = Complaint(_logger, "cannot watch the connections")
+        about_settings = Complaint(_logger, "cannot follow the server's settings")
         while parent:
             parent.join(POLL_SECONDS)
             if not parent.is_alive():
                 os._exit(1)
-            self.app.patrol()
-            with complaint.about(OSError):
+            with about_patrol.about(Exception):
+                self.app.patrol()
+            with about_settings.about(Exception):
                 self._follow_settings()
                 self._share_version()
                 self._metric_files.renew_if_gone(self._service.metrics)

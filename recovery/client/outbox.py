@@ -58,6 +58,7 @@ class Outbox:
 
     def put(self, report: Report) -> None:
         """Queues a report, and returns at once."""
+        _flush_on_sigterm()  # The client may have been made in a thread that could not.
         with self._changed:
             has_room = len(self._waiting) < self._size and not self._closed.is_set()
             needs_sender = has_room and not self._is_sending

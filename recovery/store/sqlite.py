@@ -1,5 +1,6 @@
 """The default store: one private file, with every commit on disk before it is acknowledged."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from recovery import atomic
 from recovery.errors import StoreRefused, StoreUnavailable
 from recovery.store import contract
-from recovery.store.contract import FORMAT, HOLD, LATEST, PAGE, PATIENCE, WRITE_PAGE, Entry, Recall, Store
+from recovery.store.contract import COPYING, FORMAT, HOLD, LATEST, PAGE, PATIENCE, WRITE_PAGE, Entry, Recall, Store
 from recovery.store.sqlite_pool import Pool
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ _COLUMNS = ", ".join(Entry._fields)
 _SERVING = f"(SELECT body FROM documents WHERE name IN ('{HOLD}', '{LATEST}') ORDER BY name = '{LATEST}' LIMIT 1)"
 _HISTORY = "(SELECT history FROM log WHERE call_id = ? ORDER BY step DESC LIMIT 1)"
 _BODY = "(SELECT body FROM log WHERE id = ?)"
+_IS_WHOLE_LOG = f"SELECT EXISTS (SELECT * FROM log) AND '{COPYING}' NOT IN (SELECT name FROM documents)"
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -142,7 +144,7 @@ class SqliteStore(Store):
         self.open()
         file = Path(f"{self.path}-{name}.lock")
         try:
-            atomic.create(file, owner=self.path)
+            atomic.touch(file, owner=self.path)
             held = FileLock(file, mode=atomic.PRIVATE).acquire(contract.LOCK_PATIENCE)
         except Timeout:
             raise contract.lock_timeout(name) from None
@@ -196,18 +198,23 @@ class SqliteStore(Store):
     def _damaged(self, cause: object) -> StoreRefused:
         return StoreRefused(f"{self.path} is damaged, or is no store: {cause}. Restore a backup, or check the path.")
 
-    def _set_up(self, connection: sqlite3.Connection) -> None:
+    def _set_up(self, connection: sqlite3.Connection, is_replacement: bool) -> None:
         application, version, tables = connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if tables and application != _APPLICATION:
             raise StoreRefused(f"{self.path} is another program's database. Point `store` at a new file.")
         contract.check_format(version, self.path)
+        if is_replacement and not (tables and connection.execute(_IS_WHOLE_LOG).fetchone()[0]):
+            raise StoreRefused(
+                f"{self.path} was replaced by an empty store or an unfinished copy. Put a whole backup there, "
+                "or restart the service to begin an empty log."
+            )
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA synchronous = {self._synchronous}")
         connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
         connection.execute("PRAGMA secure_delete = ON")
-        if version < FORMAT:
+        if version < FORMAT and os.access(self.path, os.W_OK):  # A backup may be read-only.
             connection.executescript(_SCHEMA)
         connection.execute("SELECT count(*) FROM documents").fetchall()  # Opens the write-ahead log.
 

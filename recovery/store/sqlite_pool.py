@@ -26,9 +26,12 @@ class _Files(NamedTuple):
 
 
 class Pool:
-    """Lends each thread a connection of its own. `set_up` is called on every new one."""
+    """Lends each thread a connection of its own. `set_up` is called on every new one.
 
-    def __init__(self, path: Path, set_up: Callable[[sqlite3.Connection], None]) -> None:
+    It is told whether the file has taken the place of the one that the pool had open.
+    """
+
+    def __init__(self, path: Path, set_up: Callable[[sqlite3.Connection, bool], None]) -> None:
         self._path = path
         self._set_up = set_up
         self._write_ahead_log = Path(f"{path}-wal")
@@ -37,6 +40,7 @@ class Pool:
         self._idle: list[sqlite3.Connection] = []
         self._lending = threading.Lock()
         self._opened: _Files | None = None
+        self._was_replaced = False
         forks.during_fork(self, Pool._closed)
 
     @contextmanager
@@ -46,13 +50,12 @@ class Pool:
             if self._all and self._files() != self._opened:
                 self._close_all()
             connection = self._idle.pop() if self._idle else self._connect()
-            opened = self._opened
         try:
             yield connection
+            if writes and self._files() != self._opened:
+                raise self._gone()
         finally:
             self._idle.append(connection)
-        if writes and self._files() != opened:
-            raise self._gone()
 
     def close(self) -> None:
         """Waits for the connections that are lent, and closes all."""
@@ -70,14 +73,15 @@ class Pool:
         if not self._all:
             self._require_own_write_ahead_log()
         if self._opened is None:
-            atomic.create(self._path, owner=self._path.parent)
+            atomic.touch(self._path, owner=self._path.parent)
         elif not self._path.exists():
             raise self._gone()
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=rw", uri=True, timeout=0, isolation_level=None, check_same_thread=False
         )
         try:
-            self._set_up(connection)
+            self._set_up(connection, self._was_replaced)
+            self._was_replaced = False
             if not self._all:
                 self._opened = self._files()
                 self._leave_note(self._opened)
@@ -93,6 +97,7 @@ class Pool:
         while len(self._idle) < len(self._all):
             time.sleep(0.001)
         if self._files() != self._opened:
+            self._was_replaced = True
             self._discard_write_ahead_log()
         for connection in self._all:
             connection.close()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nightly import labelled_log, night, retrain
+from nightly import labelled_log, night, retrain, stretches
 from nightly.importing import import_log
 from nightly.lookup import Lookup
 from recovery.simulation.line import Clock
@@ -64,10 +64,10 @@ def test_a_night_of_broken_labels_never_reaches_callers(trained, broken):
 @pytest.mark.parametrize(("before", "after"), [(12, 200), (110, 110), (200, 30)])
 def test_labels_inverted_on_both_sides_of_a_run_are_not_learned(trained, open_engine, explore, before, after):
     engine = open_engine(AB + f"[policy]\nexplore = {explore}")
-    for seed, stretches in enumerate(
+    for seed, parts in enumerate(
         [[(220 - before, b_is_better), (before, inverted)], [(after, inverted), (220 - after, b_is_better)]]
     ):
-        for part, (count, chance) in enumerate(stretches):
+        for part, (count, chance) in enumerate(parts):
             play(engine, count, chance, seed=10 + 2 * seed + part)
         retrain(engine)
         assert estimates(engine) == pytest.approx([0.25, 0.75], abs=0.07)
@@ -124,14 +124,33 @@ def test_a_hold_lasts_as_long_as_a_fault_that_outlasts_retention(trained, open_e
     assert estimates(engine) == pytest.approx([0.25, 0.75], abs=0.12)
 
 
-def test_a_rollback_leaves_labels_set_aside_and_force_takes_them_back(trained):
+def test_neither_a_rollback_nor_a_later_force_brings_labels_back(trained, clock):
     for seed, chance in enumerate([lambda *_: 0.0, b_is_better], 1):
         play(trained, 300, chance, seed)
         retrain(trained)
     trained.versions.roll_back()
     play(trained, 100, b_is_better, seed=3)
-    assert retrain(trained).checks[0].rows == 1000
-    assert retrain(trained, force=True).checks[0].rows == 1300
+    clock.now += DAY
+    assert [retrain(trained, force).checks[0].rows for force in (False, True)] == [1000, 1000]
+
+
+def test_force_takes_back_what_the_last_run_set_aside(trained):
+    for seed, chance in enumerate([lambda *_: 0.0, b_is_better], 1):
+        play(trained, 300, chance, seed)
+        retrain(trained)
+    assert retrain(trained, force=True).checks[0].rows == 1200
+
+
+def test_setting_learned_labels_aside_leaves_the_checks_on(open_engine, clock):
+    engine = open_engine(EXPLORING, clock=clock)
+    play(engine, 5, b_is_better)
+    stretch = (clock.now, clock.now + 1)
+    clock.now += DAY
+    play(engine, 600, b_is_better, seed=1)
+    retrain(engine)
+    stretches.set_aside(engine.store, clock.now, by="person", times=stretch)
+    play(engine, 300, inverted, seed=2)
+    assert not retrain(engine).published
 
 
 def test_a_person_sets_a_stretch_aside_and_takes_it_back(trained, clock, tmp_path):

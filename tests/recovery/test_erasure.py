@@ -68,10 +68,10 @@ def test_retention_erases_old_calls_only_where_it_is_set(open_engine):
     assert labelled_log(engine)["call_id"].str.starts_with("c1-").to_list() == [True] * 7
 
 
-def test_one_run_with_the_clock_a_year_ahead_erases_nothing(open_engine):
+def test_runs_with_the_clock_a_year_ahead_erase_nothing(open_engine):
     engine = open_engine(RETAINING, clock=(clock := Clock(1e9)))
     play(engine, 10, b_is_better)
-    for days in (1, 366, 2):
+    for days in (1, 366, 366.01, 2):
         clock.now = 1e9 + days * DAY
         night(engine)
     assert len(labelled_log(engine)) == 10

@@ -86,3 +86,9 @@ def test_a_newer_format_is_refused_and_left_alone(open_engine, start_redis, tmp_
             open_engine(line + AB)
     assert (tmp_path / "recovery.db").read_bytes() == content
     assert server.client.keys() == [b"recovery:format"]
+
+
+def test_an_upgraded_archive_is_not_taken_by_another_empty_redis(open_engine, old_redis):
+    open_engine(f'store = "{old_redis.url}"\n' + CONFIG)
+    with pytest.raises(StoreRefused, match="is the archive of"):
+        open_engine(f'store = "{old_redis.url}/5"\n' + CONFIG)

@@ -243,3 +243,28 @@ def test_the_job_frees_a_full_redis(open_engine, start_redis):
     assert night(engine).published
     assert engine.decide("taken").logged
     assert len(labelled_log(engine)) == 200
+
+
+def test_a_host_without_the_archive_moves_nothing_out_of_redis(open_engine, start_redis, tmp_path):
+    engine = open_engine(config(start_redis()))
+    play(engine, 10, b_is_better)
+    archive_all(engine)
+    play(engine, 10, b_is_better, seed=1)
+    (tmp_path / "recovery-archive").rename(tmp_path / "unmounted")
+    with pytest.raises(StoreRefused, match="Mount it"):
+        archive_all(engine, day=1)
+    (tmp_path / "unmounted").rename(tmp_path / "recovery-archive")
+    assert len(labelled_log(engine)) == 20
+
+
+def test_a_rollback_and_the_checks_outlive_a_loss_of_redis(open_engine, start_redis):
+    server = start_redis()
+    engine = open_engine(config(server) + "[policy]\nexplore = 0.5")
+    for seed in range(2):
+        play(engine, 200, b_is_better, seed)
+        night(engine)
+    engine.versions.roll_back()
+    server.client.flushall()
+    assert engine.decide("after").model_version == 1
+    play(engine, 150, lambda *situation: 1 - b_is_better(*situation), seed=2)
+    assert not retrain(engine).published

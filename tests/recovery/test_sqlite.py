@@ -29,8 +29,9 @@ def test_a_deleted_store_acknowledges_nothing_until_it_is_restored(serve, tmp_pa
     for file in tmp_path.glob("recovery.db*"):
         file.unlink()
     assert not any(server.decide(f"lost{at}")["logged"] for at in range(5))
+    cli("check", cwd=tmp_path)  # It begins an empty store, which the server must not take for its own.
     assert server.bot.get("/readyz").status_code == 503
-    assert "deleted or replaced" in server.log.read_text()
+    assert "replaced" in server.log.read_text()
     (tmp_path / "backup.db").rename(tmp_path / "recovery.db")
     after = wait_for(lambda: server.decide("after")["decision_id"])
     server.kill()

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _ADDRESS = "address"  # The file that names the Redis whose archive this is.
+_BOOKMARK = "bookmark.json"
 _PARTS = "log-*.parquet"
 
 
@@ -43,10 +44,18 @@ class Manifest(msgspec.Struct):
         return self.parts[-1] if self.parts else 0
 
 
-class Archive:
-    """One log's folder. `confirm` is called just before a file changes, and raises if it must not."""
+class Bookmark(msgspec.Struct):
+    """Where Redis stood when it was last tidied or rolled back, for the day on which it loses its data."""
 
-    def __init__(self, folder: Path, confirm: Callable[[], None]) -> None:
+    position: int = 0
+    hold: int = 0
+
+
+class Archive:
+    """The folder of the log at `address`. `confirm` is called just before a file changes, and raises if it must not."""
+
+    def __init__(self, folder: Path, address: str, confirm: Callable[[], None]) -> None:
+        self._address = address
         self.folder = folder
         self._confirm = confirm
 
@@ -57,13 +66,19 @@ class Archive:
         manifest.parts = sorted({*manifest.parts, *parts})
         manifest.documents = sorted({*manifest.documents, *versions})
 
+    def require(self, manifest: Manifest) -> None:
+        """Refuses a folder that lacks the files, so that none are added where the others are not."""
+        with self._reading():
+            for path in (*map(self._part, manifest.parts), *map(self._document, manifest.documents)):
+                path.stat()
+
     def gather_loose_files(self, manifest: Manifest) -> None:
         """Brings in the files of format 1. Versions are copied, since another prefix may list the same file."""
         for path in map(self._part, manifest.parts):
             if not path.exists():
                 with self._reading():
                     loose = (self.folder.parent / path.name).resolve(strict=True)
-                atomic.make_folder(self.folder)
+                self._make_folder()
                 loose.replace(path)
         for name in manifest.documents:
             with self._reading():
@@ -121,11 +136,24 @@ class Archive:
         with self._writing(self._document(name)) as file:
             file.write(document)
 
-    def sign(self, address: str) -> None:
-        """Notes whose archive this is, if there is one yet."""
-        if self.folder.exists() and _address_in(self.folder) != address:
-            with self._writing(self.folder / _ADDRESS) as file:
-                file.write(address.encode())
+    def bookmark(self) -> Bookmark:
+        file = self.folder / _BOOKMARK
+        return msgspec.json.decode(file.read_bytes(), type=Bookmark) if file.exists() else Bookmark()
+
+    def put_bookmark(self, bookmark: Bookmark) -> None:
+        """Does nothing until the folder holds something else."""
+        if self.folder.exists():
+            with self._writing(self.folder / _BOOKMARK) as file:
+                file.write(msgspec.json.encode(bookmark))
+
+    def sign(self) -> None:
+        """Notes whose folder this is, so that no other Redis takes it for its own."""
+        if _address_in(self.folder) != self._address:
+            atomic.write(self.folder / _ADDRESS, self._address.encode(), owner=self.folder)
+
+    def _make_folder(self) -> None:
+        atomic.make_folder(self.folder)
+        self.sign()
 
     def _part(self, last: int) -> Path:
         return self.folder / f"log-{last:012}.parquet"
@@ -153,7 +181,7 @@ class Archive:
     @contextmanager
     def _writing(self, path: Path) -> Iterator[BinaryIO]:
         """The next holder of the lock removes all drafts, so one that stalls after `confirm` changes nothing."""
-        atomic.make_folder(self.folder)
+        self._make_folder()
         with atomic.replacing(path, owner=self.folder) as file:
             yield file
             self._confirm()

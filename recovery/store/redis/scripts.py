@@ -192,11 +192,12 @@ UPGRADE_SOME = Script(
 
 CATCH_UP = Script(
     """
-    local position, manifest, latest, version = unpack(given)
+    local position, manifest, latest, version, hold, held = unpack(given)
     local lost_entries = position > tonumber(redis.call('GET', p..'position') or 0)
     local lost_versions = version > tonumber(redis.call('HGET', p..'documents', latest) or 0)
     if lost_entries then redis.call('SET', p..'position', string.format('%d', position)) end
     if lost_versions then redis.call('HSET', p..'documents', latest, version) end
+    if lost_versions and held > 0 then redis.call('HSET', p..'documents', hold, held) end
     if lost_entries or lost_versions then return redis.call('SET', p..'archive', manifest) end
     """,
     writes=True,

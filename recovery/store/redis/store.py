@@ -16,7 +16,7 @@ from recovery.forks import now_and_after_fork
 from recovery.store import contract
 from recovery.store.contract import HOLD, LATEST, PAGE, PATIENCE, VERSION, WRITE_PAGE, Entry, Recall, Store
 from recovery.store.redis import archive, scripts
-from recovery.store.redis.archive import Archive, Manifest
+from recovery.store.redis.archive import Archive, Bookmark, Manifest
 from recovery.store.redis.server import LogChanged, Server
 
 T = TypeVar("T")
@@ -103,6 +103,9 @@ class RedisStore(Store):
             self._write("HDEL", "documents", name)
         else:
             self._write("HSET", "documents", name, document)
+        if name == HOLD:
+            with suppress(OSError):  # The next night tries again, and fails aloud.
+                self._leave_bookmark()
 
     def add(self, name: str, document: bytes) -> bool:
         return name not in self._manifest().documents and bool(self._write("HSETNX", "documents", name, document))
@@ -127,7 +130,7 @@ class RedisStore(Store):
                 manifest.parts.append(self._archive.add(entries))
                 self._record(manifest)
             self._archive_versions(manifest)
-            self._archive.sign(self._server.address)
+            self._leave_bookmark()
             while archived := [e.position for e in self._open_page(0, WRITE_PAGE)[1] if e.position <= manifest.last]:
                 self._remove_from_redis(archived)
 
@@ -148,7 +151,7 @@ class RedisStore(Store):
 
     @property
     def _archive(self) -> Archive:
-        return Archive(self._archive_root / self._server.folder, self._server.confirm_locks)
+        return Archive(self._archive_root / self._server.folder, self._server.address, self._server.confirm_locks)
 
     def _open(self) -> None:
         """Verifies the server, and finds, upgrades or begins the log in it."""
@@ -169,7 +172,7 @@ class RedisStore(Store):
             with suppress(StoreRefused), self._changing_archive():  # Deciding needs no archive.
                 pass
         else:
-            self._catch_up_with_archive(manifest)
+            self._catch_up_with_archive(manifest, int(position or 0))
         server.trusted = True
 
     def _first_folder(self, is_empty: bool) -> str:
@@ -180,18 +183,24 @@ class RedisStore(Store):
                 return orphan
         return archive.new_folder(self._prefix)
 
-    def _catch_up_with_archive(self, manifest: Manifest) -> None:
-        """An archive that is ahead of Redis means that Redis has lost data. The log goes on from the archive."""
+    def _catch_up_with_archive(self, manifest: Manifest, position: int) -> None:
+        """An archive that is ahead of Redis means that Redis has lost data. The log goes on from the archive.
+
+        It goes on past the positions that were lost, or new labels would count as already learned.
+        """
         listed = (manifest.parts, manifest.documents)
         self._archive.take_stock(manifest)
-        if (manifest.parts, manifest.documents) == listed:
+        bookmark = self._archive.bookmark()
+        if (manifest.parts, manifest.documents) == listed and bookmark.position <= position:
             return
         manifest.loose = False
         manifest.recovered = (time.time(), manifest.last)
-        version = max((int(name.removeprefix(VERSION)) for name in manifest.documents), default=0)
-        given = [manifest.last, msgspec.json.encode(manifest).decode(), LATEST, version]
+        latest = max((int(name.removeprefix(VERSION)) for name in manifest.documents), default=0)
+        pointers = [LATEST, latest, HOLD, min(bookmark.hold, latest)]
+        given = [max(manifest.last, bookmark.position), msgspec.json.encode(manifest).decode(), *pointers]
         if self._server.run(scripts.CATCH_UP, given, urgent=True):
             _logger.error(_loss(manifest.last))
+            self._archive.sign()
 
     @contextmanager
     def _changing_archive(self) -> Iterator[Manifest]:
@@ -201,9 +210,13 @@ class RedisStore(Store):
             manifest = _decoded(self._server.read("GET", "archive"))
             if manifest.loose:
                 self._archive.gather_loose_files(manifest)
+            self._archive.require(manifest)
             self._archive.take_stock(manifest)
             self._record(manifest)
             yield manifest
+
+    def _leave_bookmark(self) -> None:
+        self._archive.put_bookmark(Bookmark(self.position(), int(self.get(HOLD) or 0)))
 
     def _unarchived(self, after: int, closed: int) -> list[Entry]:
         entries: list[Entry] = []
