@@ -1,6 +1,7 @@
 """Training: label the log, screen the new labels, fit, check, and publish one immutable version."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -51,6 +52,13 @@ class _Draft:
     provenance: dict[str, Provenance] = field(default_factory=dict)
     is_new: bool = False
 
+    def replace(self, trainer: Trainer, models: Mapping[str, Model], learned_to: int, provenance: Provenance) -> None:
+        """Puts in new models for all of a trainer's points."""
+        self.models = {point: model for point, model in self.models.items() if point not in trainer.points}
+        self.models.update(models)
+        self.learned_to[trainer.name] = learned_to
+        self.provenance[trainer.name] = provenance
+
 
 class Training:
     """One run. Make it, and call `run`, with the nightly lock held."""
@@ -72,10 +80,13 @@ class Training:
         self._log_stretches_of_format_1()
         warnings = self._overrule_last_run() if self._force else []
         self._follow_stretches()
-        active = [trainer for trainer in trainers(self._setup) if trainer.has_decisions(self.log)]
-        judges = {trainer.name: self._judge(trainer) for trainer in active}
+        every = trainers(self._setup)
+        judges = {trainer.name: self._judge(trainer) for trainer in every}
+        active = [trainer for trainer in every if trainer.has_decisions(self.log)]
         screenings = self._screen(active, judges)
         draft = self._first_draft()
+        for trainer in every:
+            self._unlearn(trainer, judges[trainer.name], draft)
         run = Run(
             time=self._now,
             labels=dict(self.log[RECOVERY].rows.group_by("label").len().sort("label").iter_rows()),
@@ -132,10 +143,10 @@ class Training:
                 point: table.filter(pl.col("position") <= learned_to)
                 for point, table in trainer.labelled(self.log).items()
             }
-            try:
-                return Judge(trainer.train(self.log, learned, None, force=True).models, learned_to, provenance.sources)
-            except Refusal:
-                return None
+            models: Mapping[str, Model] = {}
+            with suppress(Refusal):
+                models = trainer.train(self.log, learned, None, force=True).models
+            return Judge(models, learned_to, provenance.sources, is_refitted=True)
         return Judge(serving.models, learned_to, provenance.sources)
 
     def _screen(self, active: list[Trainer], judges: Mapping[str, Judge | None]) -> dict[str, Screening]:
@@ -155,6 +166,14 @@ class Training:
         if not (serving := self._serving):
             return _Draft()
         return _Draft(self._forgetting(serving), dict(serving.learned_to), dict(serving.provenance))
+
+    def _unlearn(self, trainer: Trainer, judge: Judge | None, draft: _Draft) -> None:
+        """Models that rest on labels which were set aside must go, even if no new ones pass their check."""
+        if judge and judge.is_refitted:
+            in_force = [stretch.number for stretch in self.log.stretches]
+            draft.replace(trainer, judge.models, judge.learned_to, Provenance("", judge.sources, in_force))
+            published = self._latest and self._latest.provenance.get(trainer.name)
+            draft.is_new |= not published or published.stretches != in_force
 
     def _train(self, trainer: Trainer, judge: Judge | None, screening: Screening, draft: _Draft) -> Check:
         """Puts the trainer's models into the draft, if they pass."""
@@ -176,11 +195,8 @@ class Training:
             draft.is_new = True
         learned_to = max(table.rows["position"][-1] for table in labelled.values() if len(table))
         in_force = [stretch.number for stretch in self.log.stretches]
-        draft.models = {point: model for point, model in draft.models.items() if point not in trainer.points} | models
-        draft.learned_to[trainer.name] = learned_to
-        draft.provenance[trainer.name] = Provenance(
-            fingerprint, _sources_up_to(learned_to, [*labelled.values()]), in_force
-        )
+        sources = _sources_up_to(learned_to, [*labelled.values()])
+        draft.replace(trainer, models, learned_to, Provenance(fingerprint, sources, in_force))
         return Check(trainer.name, True, rows, "; ".join([*self._remarks(trainer, screening), finding]))
 
     def _already_trained(self, trainer: Trainer, fingerprint: str) -> Version | None:

@@ -158,7 +158,7 @@ def _strategies(engine: Engine, table: Table) -> dict[str, Strategy]:
                 blocked[offer.blocked[name]] += share
         allowed = sum(share for offer, share in offers if name in offer.allowed)
         warning = None
-        if not action.ends_call and len(table) >= 100:
+        if not action.ends_call and len(table) >= 100 and (allowed or blocked):
             warning = (
                 "Never allowed. Check its rule, and that the bot sends what the rule needs."
                 if not allowed

@@ -26,6 +26,8 @@ class Judge(NamedTuple):
     learned_to: int
     sources: list[str]
     """Of the labels that they learned from, but for people's."""
+    is_refitted: bool = False
+    """The serving models rest on labels that no longer count, so these were fitted in their place."""
 
 
 class Trained(NamedTuple):

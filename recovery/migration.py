@@ -29,6 +29,8 @@ def migrate(source: Store, target: Store, progress: Callable[[int, int], None] =
 
     The target is marked as unfinished until all is there, so a run that is killed passes for nothing more.
     """
+    if not source.exists():
+        raise NotFound("The store to read does not exist. Check --from, or `store` in the config.")
     source.open()
     cut_short = source.get(COPYING)
     # Documents are read first: a model version must not refer to entries that the copy lacks.
@@ -41,8 +43,9 @@ def migrate(source: Store, target: Store, progress: Callable[[int, int], None] =
         raise NotFound("The store to read is empty. Check --from, or `store` in the config.")
 
     target.open(to_fill=True)
-    with suppress(StoreUnavailable):  # A backup may be read-only.
-        source.add(_LOG_ID, new_id().encode())
+    if source.get(_LOG_ID) is None:
+        with suppress(StoreUnavailable):  # A backup may be read-only.
+            source.put(_LOG_ID, new_id().encode())
     log_id = source.get(_LOG_ID)
     erased = _erased_since(source, target, is_known_copy=log_id is not None and target.get(_LOG_ID) == log_id)
     target.add(COPYING, b"%d" % target.position())

@@ -15,6 +15,7 @@ from recovery.errors import RecoveryError
 from recovery.setup import Setup
 from service import keys
 
+_NO_STORE = "There is none. It is created on first use; if there was one, it was deleted, so restore a backup."
 _UNFINISHED_ERASURE = "Its files may still hold an erased call. Run `recovery nightly`, which finishes the erasure."
 
 
@@ -31,6 +32,9 @@ def examine(config: Path) -> Iterator[Result]:
         yield from _of_config(setup)
         subject = "store"
         with Engine(setup) as engine:
+            if not engine.store.exists():
+                yield Result("warning", subject, _NO_STORE)
+                return
             engine.store.prepare()
             problems = [Result("warning", subject, problem) for problem in engine.store.examine()]
             if erasure.is_unfinished(engine.store):

@@ -4,9 +4,13 @@ import hashlib
 import os
 import secrets
 from collections.abc import Mapping, Sequence
+from io import StringIO
 from pathlib import Path
 from typing import Literal, Self
 
+from dotenv import dotenv_values
+
+from constraints import suggestion
 from recovery import atomic
 from recovery.errors import ConfigError
 
@@ -44,6 +48,9 @@ class Keys:
     def parse(cls, text: str, file: Path) -> Self:
         """Takes the text of the keys file. Where the environment has the same variable, that wins."""
         values = _variables(text) | {name: key for name in _ALL_VARIABLES if (key := _from_environment(name))}
+        for variable in values:
+            if variable.startswith("RECOVERY_") and "KEY" in variable and variable not in _ALL_VARIABLES:
+                raise ConfigError(f"{file}: {variable} is not known.{suggestion(variable, _ALL_VARIABLES)}")
         for variable in VARIABLES.values():
             if not values.get(variable):
                 raise ConfigError(f"{file} lacks {variable}. Add it, or delete the file and restart to get new keys.")
@@ -90,8 +97,7 @@ def forget_copies_in_environment(text: str) -> None:
 
 
 def _variables(text: str) -> dict[str, str]:
-    lines = (line.partition("=") for line in text.splitlines())
-    return {name.strip(): key.strip() for name, _, key in lines}
+    return {name: key or "" for name, key in dotenv_values(stream=StringIO(text), interpolate=False).items()}
 
 
 def _from_environment(variable: str) -> str:

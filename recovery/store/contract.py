@@ -126,6 +126,10 @@ class Store(ABC):
     def close(self) -> None:
         """Closes the connections."""
 
+    def exists(self) -> bool:
+        """Says whether there is anything to open, without creating it."""
+        return True
+
     def tidy(self, now: float) -> None:  # noqa: B027
         """Does the nightly housekeeping of a store that needs some."""
 

@@ -1,6 +1,5 @@
 """The default store: one private file, with every commit on disk before it is acknowledged."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,7 +17,6 @@ from recovery.store.sqlite_pool import Pool
 T = TypeVar("T")
 
 _APPLICATION = int.from_bytes(b"rcvy")
-# Format 2 added kinds of event and changed no table, so this also upgrades format 1.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS log (
@@ -50,7 +48,11 @@ class SqliteStore(Store):
     def __init__(self, path: Path, durable: bool = True) -> None:
         self.path = path.resolve()
         self._synchronous = "FULL" if durable else "OFF"
+        self._is_outdated = True
         self._pool = Pool(self.path, self._set_up)
+
+    def exists(self) -> bool:
+        return self.path.exists()
 
     def open(self, to_fill: bool = False) -> None:
         self._read("SELECT 1")
@@ -65,6 +67,7 @@ class SqliteStore(Store):
         )
 
     def append(self, entries: Sequence[Entry], patience: float = PATIENCE, urgent: bool = False) -> set[str]:
+        self._upgrade()
         rows = _slots(len(entries), "(?, ?, ?, ?, ?, NULL)")
         values = [*chain.from_iterable(entry[:-1] for entry in entries)]
         taken, last = self._write(f"INSERT OR IGNORE INTO log ({_COLUMNS}) VALUES {rows}", values, patience)
@@ -74,6 +77,7 @@ class SqliteStore(Store):
         return {id_ for (id_,) in self._read(newest, (last, taken))}
 
     def restore(self, entries: Sequence[Entry]) -> None:
+        self._upgrade()
         insert = f"INSERT INTO log ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)"
         free_id = "UPDATE log SET id = id || '@' || position WHERE id = ?"
         free_step = "UPDATE log SET step = NULL, history = NULL WHERE call_id = ? AND step >= ?"
@@ -131,6 +135,7 @@ class SqliteStore(Store):
             self._write("INSERT OR REPLACE INTO documents VALUES (?, ?)", [name, document])
 
     def add(self, name: str, document: bytes) -> bool:
+        self._upgrade()
         added, _ = self._write("INSERT OR IGNORE INTO documents VALUES (?, ?)", [name, document])
         return bool(added)
 
@@ -163,6 +168,12 @@ class SqliteStore(Store):
 
     def close(self) -> None:
         self._pool.close()
+
+    def _upgrade(self) -> None:
+        """Format 2 changed no table, so a store that is only read, such as a backup, can stay as it is."""
+        if self._is_outdated:
+            self._write(f"PRAGMA user_version = {FORMAT}", ())
+            self._is_outdated = False
 
     def _past(self, after: int, size: int, columns: str) -> list[Any]:
         return self._read(f"SELECT {columns} FROM log WHERE position > ? ORDER BY position LIMIT ?", (after, size))
@@ -214,8 +225,9 @@ class SqliteStore(Store):
         connection.execute(f"PRAGMA synchronous = {self._synchronous}")
         connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
         connection.execute("PRAGMA secure_delete = ON")
-        if version < FORMAT and os.access(self.path, os.W_OK):  # A backup may be read-only.
+        if not tables:
             connection.executescript(_SCHEMA)
+        self._is_outdated = 0 < version < FORMAT
         connection.execute("SELECT count(*) FROM documents").fetchall()  # Opens the write-ahead log.
 
 

@@ -150,7 +150,8 @@ def test_setting_learned_labels_aside_leaves_the_checks_on(open_engine, clock):
     retrain(engine)
     stretches.set_aside(engine.store, clock.now, by="person", times=stretch)
     play(engine, 300, inverted, seed=2)
-    assert not retrain(engine).published
+    assert not retrain(engine).checks[0].passed
+    assert estimates(engine) == pytest.approx([0.25, 0.75], abs=0.06)
 
 
 def test_a_person_sets_a_stretch_aside_and_takes_it_back(trained, clock, tmp_path):
@@ -194,3 +195,9 @@ def test_a_model_of_a_few_labels_cannot_hold_back_a_real_night(engine):
     retrain(engine)
     play(engine, 400, lambda *_: 0.2, seed=1)
     assert retrain(engine).version == 2
+
+
+def test_a_model_goes_when_all_of_its_labels_are_set_aside(trained, clock):
+    stretches.set_aside(trained.store, clock.now, by="person", times=(0, clock.now + 1))
+    assert [retrain(trained).published for _ in range(2)] == [True, False]
+    assert trained.decide("c").reason == "uniform"

@@ -2,12 +2,14 @@
 
 import shutil
 import sqlite3
+from contextlib import closing
 
 import pytest
 import redis
 
 from nightly import labelled_log, night, retrain
 from recovery.errors import StoreRefused
+from recovery.migration import migrate
 from recovery.store.contract import FORMAT
 from tests.support import AB, ROOT, b_is_better, files_holding, logged, play, wait_for
 
@@ -92,3 +94,16 @@ def test_an_upgraded_archive_is_not_taken_by_another_empty_redis(open_engine, ol
     open_engine(f'store = "{old_redis.url}"\n' + CONFIG)
     with pytest.raises(StoreRefused, match="is the archive of"):
         open_engine(f'store = "{old_redis.url}/5"\n' + CONFIG)
+
+
+def test_a_backup_of_format_1_is_upgraded_only_when_it_is_written_to(open_engine, tmp_path):
+    def stored_format():
+        with closing(sqlite3.connect(tmp_path / "recovery.db")) as connection:
+            return connection.execute("PRAGMA user_version").fetchone()[0]
+
+    shutil.copy(FIXTURES / "store.db", tmp_path / "recovery.db")
+    old = open_engine(CONFIG)
+    migrate(old.store, open_engine('store = "sqlite:///copy.db"\n' + CONFIG).store)
+    assert stored_format() == 1
+    old.decide("new")
+    assert stored_format() == FORMAT

@@ -97,3 +97,18 @@ def test_a_backup_that_was_cut_short_never_passes_for_whole(engine, store_at, co
     assert "cut short" in restored and "1,200 events" in restored
     configure('store = "sqlite:///backup.db"\n' + AB)
     assert "unfinished copy" in cli("check", cwd=tmp_path, code=1)
+
+
+def test_a_restore_after_a_loss_of_redis_abandons_no_archive(open_engine, start_redis, store_at, tmp_path):
+    redis = start_redis()
+    engine, backup = open_engine(config := f'store = "{redis.url}"\n' + AB), store_at("sqlite:///backup.db")
+    play(engine, 10, b_is_better)
+    for day in range(2):
+        engine.store.tidy(day * 86_400)
+    play(engine, 10, b_is_better, seed=1)
+    engine.store.tidy(86_401)
+    migrate(engine.store, backup)
+    redis.client.flushall()
+    assert migrate(backup, store_at(redis.url)).entries == 40
+    assert logged(open_engine(config).store) == logged(backup)
+    assert len([*tmp_path.glob("recovery-archive/*")]) == 1

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from nightly import retrain
+from recovery.errors import ConfigError
 from service.keys import VARIABLES, Keys
 from tests.support import AB, ENV, ROOT, cli, command, free_port, play, wait_for
 
@@ -96,3 +97,10 @@ def test_the_wheel_holds_every_file_that_the_packages_need(tmp_path):
     folders = ("constraints", "recovery", "nightly", "service")
     present = (path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file())
     assert packed == {path.relative_to(ROOT).as_posix() for path in present if "__pycache__" not in path.parts}
+
+
+def test_the_keys_file_is_read_as_a_shell_would_and_a_misspelt_name_is_refused(tmp_path):
+    text = "".join(f'export {variable}="{role}" # rotated\n' for role, variable in VARIABLES.items())
+    assert Keys.parse(text, tmp_path).role("analyst") == "analyst"
+    with pytest.raises(ConfigError, match="RECOVERY_BOT_KEY_2"):
+        Keys.parse(text + "RECOVERY_BOT_KEY2=new", tmp_path)

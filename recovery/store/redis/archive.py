@@ -189,16 +189,18 @@ class Archive:
 
 def new_folder(prefix: str) -> str:
     """Names the folder of a log that has none yet."""
-    return f"{quote(prefix, safe='')}.{new_id()}"
+    return f"{_stem(prefix)}.{new_id()}"
 
 
-def orphaned_folder(archive: Path, prefix: str, address: str) -> str | None:
-    """Finds the folder that an empty Redis must have had, and refuses to guess if it may be another's."""
-    stem = quote(prefix, safe="")
-    folders = sorted(path for path in archive.glob("*.*") if path.is_dir() and path.stem == stem)
-    if own := [folder for folder in folders if _address_in(folder) in (address, None)]:
-        return own[-1].name
-    if folders:
+def own_folder(archive: Path, prefix: str, address: str) -> str | None:
+    """Finds the folder that an empty Redis had before it lost its data, or that was left for it to take."""
+    own = [folder.name for folder in _folders(archive, prefix) if _address_in(folder) in (address, None)]
+    return max(own, default=None)
+
+
+def refuse_doubtful_files(archive: Path, prefix: str, address: str) -> None:
+    """Refuses to begin an empty log beside files that may be its own, and may be another's."""
+    if folders := _folders(archive, prefix):
         raise StoreRefused(
             f"{address} is empty, but {folders[-1]} is the archive of {_address_in(folders[-1])}. If this Redis takes "
             f"that one's place, delete the file `{_ADDRESS}` there. If not, set another `prefix` under [redis]."
@@ -206,9 +208,16 @@ def orphaned_folder(archive: Path, prefix: str, address: str) -> str | None:
     if any(archive.glob(_PARTS)):
         raise StoreRefused(
             f"{address} is empty, but {archive} holds an archive of format 1. If it is this log's, move its files "
-            f"into {archive / stem}.0. If it is another's, first run `recovery check` with that log's config."
+            f"into {archive / _stem(prefix)}.0. If it is another's, first run `recovery check` with that log's config."
         )
-    return None
+
+
+def _stem(prefix: str) -> str:
+    return quote(prefix, safe="")
+
+
+def _folders(archive: Path, prefix: str) -> list[Path]:
+    return sorted(path for path in archive.glob("*.*") if path.is_dir() and path.stem == _stem(prefix))
 
 
 def _address_in(folder: Path) -> str | None:

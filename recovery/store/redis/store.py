@@ -176,12 +176,15 @@ class RedisStore(Store):
         server.trusted = True
 
     def _first_folder(self, is_empty: bool) -> str:
-        if is_empty and not self._to_fill:
-            if self._server.folder:
-                _logger.error("%s was emptied while in use", self._server.address)
-            if orphan := archive.orphaned_folder(self._archive_root, self._prefix, self._server.address):
-                return orphan
-        return archive.new_folder(self._prefix)
+        """A backup that is restored after a loss fills up the archive that is left, so that none is abandoned."""
+        if not is_empty:
+            return archive.new_folder(self._prefix)
+        if self._server.folder:
+            _logger.error("%s was emptied while in use", self._server.address)
+        own = archive.own_folder(self._archive_root, self._prefix, self._server.address)
+        if not own and not self._to_fill:
+            archive.refuse_doubtful_files(self._archive_root, self._prefix, self._server.address)
+        return own or archive.new_folder(self._prefix)
 
     def _catch_up_with_archive(self, manifest: Manifest, position: int) -> None:
         """An archive that is ahead of Redis means that Redis has lost data. The log goes on from the archive.
@@ -190,17 +193,18 @@ class RedisStore(Store):
         """
         listed = (manifest.parts, manifest.documents)
         self._archive.take_stock(manifest)
-        bookmark = self._archive.bookmark()
+        bookmark = Bookmark() if self._to_fill else self._archive.bookmark()
         if (manifest.parts, manifest.documents) == listed and bookmark.position <= position:
             return
         manifest.loose = False
-        manifest.recovered = (time.time(), manifest.last)
+        manifest.recovered = None if self._to_fill else (time.time(), manifest.last)
         latest = max((int(name.removeprefix(VERSION)) for name in manifest.documents), default=0)
         pointers = [LATEST, latest, HOLD, min(bookmark.hold, latest)]
         given = [max(manifest.last, bookmark.position), msgspec.json.encode(manifest).decode(), *pointers]
         if self._server.run(scripts.CATCH_UP, given, urgent=True):
-            _logger.error(_loss(manifest.last))
             self._archive.sign()
+            if not self._to_fill:
+                _logger.error(_loss(manifest.last))
 
     @contextmanager
     def _changing_archive(self) -> Iterator[Manifest]:
@@ -307,5 +311,5 @@ def _from_lua(packed: bytes) -> Entry:
 def _loss(position: int) -> str:
     return (
         f"Redis lost its data. The log goes on from the archive, which ended at position {position:,}; "
-        "later events are gone. Find out why, and restore a backup if you have a newer one."
+        "later events are gone. Find out why, and see docs/operations.md on backups after such a loss."
     )
