@@ -11,7 +11,8 @@ import uuid
 import redis
 from flask import Flask, abort, jsonify, request
 
-from benchmarks.scoring import STRATEGIES, trained_vowpal, vowpal_lines
+from benchmarks.common import STRATEGIES
+from benchmarks.scoring import trained_vowpal, vowpal_lines
 
 app, lock, workspace = Flask(__name__), threading.Lock(), trained_vowpal()
 if (url := os.environ["STORE"]).startswith("redis"):
@@ -21,7 +22,9 @@ if (url := os.environ["STORE"]).startswith("redis"):
         client.xadd("decisions", {"body": record})
 else:
     connection = sqlite3.connect(url, check_same_thread=False, isolation_level=None)
-    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (body TEXT)")
+    connection.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (body TEXT)"
+    )
     writing = threading.Lock()
 
     def log(record):
@@ -37,6 +40,10 @@ def decide():
     with lock:
         chances = workspace.predict(vowpal_lines(body["features"]))
     [at] = random.choices(range(len(chances)), chances)
-    answer = {"decision_id": uuid.uuid4().hex, "strategy": STRATEGIES[at], "propensity": chances[at]}
+    answer = {
+        "decision_id": uuid.uuid4().hex,
+        "strategy": STRATEGIES[at],
+        "propensity": chances[at],
+    }
     log(json.dumps({**body, **answer, "time": time.time()}))
     return jsonify(answer)

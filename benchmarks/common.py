@@ -9,11 +9,12 @@ import numpy as np
 from scipy import stats
 
 from recovery import events
+from recovery.config.loading import load_config
 from recovery.events import Decided, Ended, Turn
 from recovery.history import History
-from recovery.setup import Setup
+from recovery.ids import new_id
 from recovery.simulation.line import rehearsal
-from recovery.store import Entry
+from recovery.store.base import Entry
 
 STRATEGIES = [f"S{at}" for at in range(11)]
 RULES = [
@@ -23,7 +24,8 @@ RULES = [
 STATES = ["greeting", "place", "time", "route", "confirm", "results"]
 CONFIG = '[features]\nstate = "category"\n' + "".join(f'f{at} = "number"\n' for at in range(6))
 CONFIG += "".join(
-    f"[strategies.{name}]\nprompt = 'Sorry, {name}.'\n" + (f"when = '{RULES[at]}'\n" if at < len(RULES) else "")
+    f"[strategies.{name}]\nprompt = 'Sorry, {name}.'\n"
+    + (f"when = '{RULES[at]}'\n" if at < len(RULES) else "")
     for at, name in enumerate(STRATEGIES)
 )
 
@@ -47,7 +49,7 @@ def situations(count, seed=0):
 
 def open_line(folder, config=CONFIG, seed=0):
     (path := Path(folder, "recovery.toml")).write_text(config)
-    return rehearsal(Setup.load(path), path.with_suffix(".db"), seed, time.time)
+    return rehearsal(load_config(path), path.with_suffix(".db"), seed, time.time)
 
 
 def fill(engine, count, seed=0):
@@ -57,13 +59,15 @@ def fill(engine, count, seed=0):
         call, turn = f"call-{seed}-{at // 2}", 1 + 3 * (at % 2)
         history = History() if at % 2 == 0 else history
         history.play(history.decide(turn, False), strategy)
-        features = history.features(turn, STRATEGIES) | {"hour": at % 24, "weekday": at % 7} | features
+        features = (
+            history.features(turn, STRATEGIES) | {"hour": at % 24, "weekday": at % 7} | features
+        )
         stamp = {"time": start + 99 * 86_400 * at / count, "call_id": call}
         logged = [
-            Decided(id=events.new_id(), turn=turn, action=strategy, allowed=tuple(STRATEGIES), propensity=1 / 11,
+            Decided(id=new_id(), turn=turn, action=strategy, allowed=tuple(STRATEGIES), propensity=1 / 11,
                     reason="uniform", features=features, wording=f"Sorry, {strategy}.", **stamp),
-            Turn(id=events.new_id(), turn=turn + 1, understood=success, **stamp),
-            *([Ended(id=events.new_id(), turns=turn + 1, success=success, **stamp)] if at % 2 else []),
+            Turn(id=new_id(), turn=turn + 1, understood=success, **stamp),
+            *([Ended(id=new_id(), turns=turn + 1, success=success, **stamp)] if at % 2 else []),
         ]  # fmt: skip
         page += [Entry(event.id, call, events.encode(event)) for event in logged]
         if len(page) >= 2000 or at == count - 1:
@@ -79,7 +83,10 @@ def seconds(function, *arguments):
 
 def microseconds(functions, inputs, rounds=9):
     """The median time of one call of each function. They take turns, so that all meet the same machine."""
-    times = [[seconds(lambda f=f: deque(map(f, inputs), 0)) for f in functions.values()] for _ in range(rounds)]
+    times = [
+        [seconds(lambda f=f: deque(map(f, inputs), 0)) for f in functions.values()]
+        for _ in range(rounds)
+    ]
     return dict(zip(functions, np.median(times, 0) / len(inputs) * 1e6, strict=True))
 
 

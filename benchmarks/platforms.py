@@ -9,9 +9,9 @@ from itertools import count
 from urllib.parse import urlencode
 
 from benchmarks.common import fill, microseconds, open_line, table
+from benchmarks.harness.platforms import Dialogflow, LiveKit, PythonClient, Rasa, Twilio
+from benchmarks.harness.processes import Server
 from nightly import retrain
-from tests.service.platforms import Dialogflow, LiveKit, PythonClient, Rasa, Twilio
-from tests.support import Server
 
 TEXT, CALLS, ROUNDS = "um I was saying the station", 200, 9
 
@@ -19,7 +19,9 @@ TEXT, CALLS, ROUNDS = "um I was saying the station", 200, 9
 def signed(twilio, call):
     form = {"CallSid": call, "CallStatus": "in-progress", "SpeechResult": TEXT, "Confidence": "0.2"}
     return urlencode(form), {
-        "X-Twilio-Signature": twilio.signer.compute_signature(twilio.server.url + "/v1/twilio", form)
+        "X-Twilio-Signature": twilio.signer.compute_signature(
+            twilio.server.url + "/v1/twilio", form
+        )
     }
 
 
@@ -28,9 +30,10 @@ if __name__ == "__main__":
         with open_line(stack.enter_context(tempfile.TemporaryDirectory())) as engine:
             fill(engine, 11_000)
             retrain(engine)
-        stack.callback((server := Server(engine.setup.path)).stop)
+        stack.callback((server := Server(engine.config.path)).stop)
         client, twilio, dialogflow, rasa, livekit = (
-            stack.enter_context(closing(kind(server))) for kind in (PythonClient, Twilio, Dialogflow, Rasa, LiveKit)
+            stack.enter_context(closing(kind(server)))
+            for kind in (PythonClient, Twilio, Dialogflow, Rasa, LiveKit)
         )
         calls, many = map(str, count()), range(CALLS * ROUNDS)
         forms = iter([signed(twilio, next(calls)) for _ in many])
@@ -54,7 +57,9 @@ if __name__ == "__main__":
                 ),
                 "Python client": lambda _: client.hear(next(calls), TEXT, 0.2),
                 "Twilio": post_form,
-                "Dialogflow CX": lambda _: server.bot.post("/v1/dialogflow", content=next(bodies)).raise_for_status(),
+                "Dialogflow CX": lambda _: server.bot.post(
+                    "/v1/dialogflow", content=next(bodies)
+                ).raise_for_status(),
                 "Rasa": lambda _: rasa.hear(next(calls), TEXT, 0.2),
                 "LiveKit": lambda _: livekit.hear(sessions.pop(), TEXT, 0.2),
             },
@@ -62,4 +67,7 @@ if __name__ == "__main__":
             ROUNDS,
         )
     plain = next(iter(times.values()))
-    table(["way in", "µs", "÷ plain"], [(name, f"{time:,.0f}", f"{time / plain:.2f}") for name, time in times.items()])
+    table(
+        ["way in", "µs", "÷ plain"],
+        [(name, f"{time:,.0f}", f"{time / plain:.2f}") for name, time in times.items()],
+    )

@@ -16,7 +16,9 @@ POINTS += '[points.map]\nactions = ["x", "y"]\nstate = ["f0", "f1"]\n'
 
 
 def vowpal_lines(features):
-    shared = " ".join(f"{k}={v}" if isinstance(v, str) else f"{k}:{v:g}" for k, v in features.items())
+    shared = " ".join(
+        f"{k}={v}" if isinstance(v, str) else f"{k}:{v:g}" for k, v in features.items()
+    )
     return ["shared |s " + shared, *ACTIONS]
 
 
@@ -30,20 +32,31 @@ def trained_vowpal(rows=3000):
 
 
 def scoring(method, inputs, workspace):
-    with tempfile.TemporaryDirectory() as folder, open_line(folder, f'{CONFIG}[policy]\nmethod = "{method}"') as engine:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_line(folder, f'{CONFIG}[policy]\nmethod = "{method}"') as engine,
+    ):
         fill(engine, 11_000)
         retrain(engine)
-        point, kinds = engine.policies.recovery, engine.setup.kinds
+        point, kinds = engine.policies.recovery, engine.config.feature_kinds
         times = microseconds(
             {
                 "ours": lambda features: (point.menu.offer(features), point.assess(features)),
-                "checked": lambda features: (point.menu.offer(f := resolve(features, kinds)), point.assess(f)),
+                "checked": lambda features: (
+                    point.menu.offer(f := resolve(features, kinds)),
+                    point.assess(f),
+                ),
                 "vowpal": lambda features: workspace.predict(vowpal_lines(features)),
             },
             inputs,
         )
-        terms = len(engine.policies.version.recovery.terms)
-    return method, terms, *(f"{time:.1f}" for time in times.values()), f"{times['vowpal'] / times['ours']:.1f}x"
+        terms = len(engine.policies.version.models["recovery"].terms)
+    return (
+        method,
+        terms,
+        *(f"{time:.1f}" for time in times.values()),
+        f"{times['vowpal'] / times['ours']:.1f}x",
+    )
 
 
 def kinds_of_decision(inputs):
@@ -70,7 +83,17 @@ def kinds_of_decision(inputs):
 if __name__ == "__main__":
     inputs, workspace = [features for features, *_ in situations(1000, seed=1)], trained_vowpal()
     table(
-        ["method", "terms", "8 rules and 11 scores, µs", "with input checks, µs", "Vowpal Wabbit, µs", "lead"],
+        [
+            "method",
+            "terms",
+            "8 rules and 11 scores, µs",
+            "with input checks, µs",
+            "Vowpal Wabbit, µs",
+            "lead",
+        ],
         [scoring(method, inputs, workspace) for method in ("shared", "published")],
     )
-    table(["in-process, logged without fsync", "µs"], [(k, np.round(v)) for k, v in kinds_of_decision(inputs).items()])
+    table(
+        ["in-process, logged without fsync", "µs"],
+        [(k, np.round(v)) for k, v in kinds_of_decision(inputs).items()],
+    )

@@ -10,12 +10,12 @@ import numpy as np
 
 from benchmarks.common import run_parts, table
 from nightly import labelled_log, retrain
-from recovery.config import STARTER
-from recovery.setup import Setup
+from recovery.config.loading import load_config
+from recovery.config.schema import STARTER
 from recovery.simulation.line import Line
 from recovery.simulation.worlds import World
 
-SETUP = Setup.load(STARTER)
+STARTER_CONFIG = load_config(STARTER)
 SEEDS = range(4)
 PER_NIGHT = 220
 FAULT = range(int(14.5 * PER_NIGHT), int(15.5 * PER_NIGHT))  # Half a day on each side of a run.
@@ -27,8 +27,12 @@ def sound():
         runs, set_aside = [], 0
         for seed in SEEDS:
             with tempfile.TemporaryDirectory() as folder:
-                line = Line(SETUP, World(SETUP, world, seed), Path(folder, "log.db"), seed)
-                for _ in line.nights(lambda engine, runs=runs: runs.append(retrain(engine)), baseline=2, learning=33):
+                line = Line(
+                    STARTER_CONFIG, World(STARTER_CONFIG, world, seed), Path(folder, "log.db"), seed
+                )
+                for _ in line.nights(
+                    lambda engine, runs=runs: runs.append(retrain(engine)), baseline=2, learning=33
+                ):
                     pass
                 set_aside += len(labelled_log(line.engine).filter(label="set_aside"))
         rows.append((world, len(runs), sum(not run.checks[0].passed for run in runs), set_aside))
@@ -39,7 +43,7 @@ def chance_after(world, seed, fault):
     """The true chance of the strategies that are chosen in the three days after the fault's second night."""
     rng, chances = np.random.default_rng(seed), []
     with tempfile.TemporaryDirectory() as folder:
-        engine = Line(SETUP, world, Path(folder, "log.db"), seed).engine
+        engine = Line(STARTER_CONFIG, world, Path(folder, "log.db"), seed).engine
         for at in range(19 * PER_NIGHT):
             if at and at % PER_NIGHT == 0:
                 retrain(engine)
@@ -53,7 +57,10 @@ def chance_after(world, seed, fault):
 def inverted():
     rows = []
     for name in ("lets-go", "few-strong", "no-context"):
-        found = [[chance_after(World(SETUP, name, seed), seed, fault) for fault in ((), FAULT)] for seed in SEEDS]
+        found = [
+            [chance_after(World(STARTER_CONFIG, name, seed), seed, fault) for fault in ((), FAULT)]
+            for seed in SEEDS
+        ]
         without, with_fault = np.mean(found, 0)
         rows.append((name, f"{without:.1%}", f"{with_fault:.1%}"))
     table(["world", "recovery with no fault", "after the fault"], rows)

@@ -17,11 +17,12 @@ import httpx
 import psutil
 
 from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
+from benchmarks.harness.processes import ENV, KEYS, RedisServer, Server, free_port, wait_for
 from nightly import retrain
-from recovery.config import Redis
-from recovery.migration import migrate
-from recovery.store import Entry, open_store
-from tests.support import ENV, KEYS, RedisServer, Server, free_port, wait_for
+from recovery.config.schema import RedisSection
+from recovery.log.migration import migrate
+from recovery.store.base import Entry
+from recovery.store.opening import open_store
 
 SERVER_CORE, OTHER_CORE = ("taskset", "-c", "0"), ("taskset", "-c", "1")
 FEATURES = next(situations(1, seed=1))[0]
@@ -36,7 +37,15 @@ def wrk(url, duration, connections=32, pause=0):
         json.dumps(FEATURES),
         KEYS["bot"],
     ]
-    arguments = [*OTHER_CORE, "wrk", "-t1", f"-c{connections}", f"-d{duration}s", *script, str(pause)]
+    arguments = [
+        *OTHER_CORE,
+        "wrk",
+        "-t1",
+        f"-c{connections}",
+        f"-d{duration}s",
+        *script,
+        str(pause),
+    ]
     result = json.loads(subprocess.check_output(arguments, text=True).splitlines()[-1])
     assert not result["errors"], result
     return result | {"rate": result["requests"] / result["seconds"]}
@@ -44,7 +53,9 @@ def wrk(url, duration, connections=32, pause=0):
 
 def degraded(server):
     lines = server.analyst.get("/metrics").text.splitlines()
-    return next(int(float(line.split()[1])) for line in lines if line.startswith("recovery_degraded_total"))
+    return next(
+        int(float(line.split()[1])) for line in lines if line.startswith("recovery_degraded_total")
+    )
 
 
 @contextmanager
@@ -60,8 +71,8 @@ def ours(kind="SQLite", rows=11_000, before=SERVER_CORE, grow=None):
             if kind == "Redis":
                 stack.callback((redis := RedisServer(folder)).stop)
                 psutil.Process(redis.process.pid).cpu_affinity([1])
-                migrate(engine.store, open_store(redis.url, folder, Redis()))
-                engine.setup.path.write_text(f'store = "{redis.url}"\n' + CONFIG)
+                migrate(engine.store, open_store(redis.url, folder, RedisSection()))
+                engine.config.path.write_text(f'store = "{redis.url}"\n' + CONFIG)
         stack.callback((server := Server(folder / "recovery.toml", before=before)).stop)
         server.redis = redis
         wrk(server.url, 1)
@@ -72,7 +83,14 @@ def ours(kind="SQLite", rows=11_000, before=SERVER_CORE, grow=None):
 def assembled(store, threads):
     url = f"http://127.0.0.1:{free_port()}"
     options = ["--threads", str(threads), "-b", url.removeprefix("http://"), "--log-level", "error"]
-    arguments = [*SERVER_CORE, sys.executable, "-m", "gunicorn", *options, "benchmarks.assembled:app"]
+    arguments = [
+        *SERVER_CORE,
+        sys.executable,
+        "-m",
+        "gunicorn",
+        *options,
+        "benchmarks.assembled:app",
+    ]
     with subprocess.Popen(arguments, env=ENV | {"STORE": store}) as process:
         try:
             wait_for(lambda: httpx.get(url, timeout=60).status_code)
@@ -89,14 +107,24 @@ def throughput():
         with ours(kind) as server:
             own, theirs = [], {}
             for threads in (1, 4, 16):
-                store = server.redis.url if server.redis else str(server.config.with_name(f"theirs-{threads}.db"))
+                store = (
+                    server.redis.url
+                    if server.redis
+                    else str(server.config.with_name(f"theirs-{threads}.db"))
+                )
                 with assembled(store, threads) as url:
                     theirs[threads] = wrk(url, 5)["rate"]
                 own.append(wrk(server.url, 5)["rate"])
             best = max(theirs, key=theirs.get)
-            rates = f"{median(own):,.0f}", f"{theirs[best]:,.0f} ({best} threads)", f"{median(own) / theirs[best]:.2f}x"
+            rates = (
+                f"{median(own):,.0f}",
+                f"{theirs[best]:,.0f} ({best} threads)",
+                f"{median(own) / theirs[best]:.2f}x",
+            )
             rows.append((kind, *rates, degraded(server)))
-    table(["store", "ours, a second", "Flask, gunicorn and Vowpal Wabbit", "lead", "degraded"], rows)
+    table(
+        ["store", "ours, a second", "Flask, gunicorn and Vowpal Wabbit", "lead", "degraded"], rows
+    )
 
 
 def latency():
@@ -106,9 +134,15 @@ def latency():
         with ours(kind, size, before=()) as server:
             for state in ("alone", "during the nightly job"):
                 if state != "alone":
-                    server.config.write_text(server.config.read_text() + "[nightly]\nevery_minutes = 0.02\n")
+                    server.config.write_text(
+                        server.config.read_text() + "[nightly]\nevery_minutes = 0.02\n"
+                    )
                     children = psutil.Process(server.process.pid).children
-                    wait_for(lambda children=children: any("service.chores" in c.cmdline() for c in children()))
+                    wait_for(
+                        lambda children=children: any(
+                            "service.server.jobs" in c.cmdline() for c in children()
+                        )
+                    )
                 found = wrk(server.url, 15, connections=20, pause=18)
                 rows.append(
                     (
@@ -151,7 +185,9 @@ def size():
         for start in range(0, 10_000_000, 5000):
             store.append(
                 [
-                    Entry(f"{at:028x}", f"{at // 5000 * 2654435761 % 2**32:08x}-{at}", body, 1, b"[1]")
+                    Entry(
+                        f"{at:028x}", f"{at // 5000 * 2654435761 % 2**32:08x}-{at}", body, 1, b"[1]"
+                    )
                     for at in range(start, start + 5000)
                 ]
             )
@@ -160,7 +196,11 @@ def size():
         rates = [[wrk(server.url, 5)["rate"] for server in (small, large)] for _ in range(3)]
     table(
         ["decisions stored", "a second"],
-        zip(["11,000", "10,000,000"], (f"{median(r):,.0f}" for r in zip(*rates, strict=True)), strict=True),
+        zip(
+            ["11,000", "10,000,000"],
+            (f"{median(r):,.0f}" for r in zip(*rates, strict=True)),
+            strict=True,
+        ),
     )
 
 

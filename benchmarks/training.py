@@ -13,23 +13,27 @@ from subprocess import DEVNULL, Popen
 
 import numpy as np
 import polars as pl
-import psutil
 import statsmodels.api as sm
 
 from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
-from nightly import learning, retrain
+from benchmarks.harness.processes import Server, command, peak_megabytes
+from nightly import retrain
+from nightly.labelling.log import Log
+from nightly.learning import methods
 from nightly.learning.design import design
-from nightly.learning.pool import Pool
-from nightly.log import Log
-from nightly.tasks import RecoveryTask
-from tests.support import Server, command
+from nightly.learning.shared.pool import Pool
+from nightly.training.recovery import RecoveryTrainer
 
 PAGES = ["", "/strategies/S1", "/decisions", "/what-if?f0=1", "/labelling", "/versions"]
 
 
 def stepwise_with_statsmodels(examples, steps=False):
     """Forward and backward by BIC, refitting for every candidate. `steps` adds those of the shared method."""
-    features = examples.features.to_dummies(pl.selectors.string(), drop_first=True).cast(pl.Float64).to_numpy()
+    features = (
+        examples.features.to_dummies(pl.selectors.string(), drop_first=True)
+        .cast(pl.Float64)
+        .to_numpy()
+    )
     if steps:
         offered = [candidate.term for candidate in Pool(examples).first()]
         features = design(examples.features, np.arange(len(examples)), offered)
@@ -45,7 +49,8 @@ def stepwise_with_statsmodels(examples, steps=False):
 
         while True:
             moves = [
-                [*columns, c] if c not in columns else [k for k in columns if k != c] for c in range(1, x.shape[1])
+                [*columns, c] if c not in columns else [k for k in columns if k != c]
+                for c in range(1, x.shape[1])
             ]
             if (best := min([columns, *moves], key=bic)) == columns:
                 break
@@ -60,15 +65,20 @@ def lead():
     rows = []
     for size, rounds in ((11_000, 5), (200_000, 3)):
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            engines = {m: open_line(folder, f'{CONFIG}[policy]\nmethod = "{m}"') for m in ("published", "shared")}
+            engines = {
+                m: open_line(folder, f'{CONFIG}[policy]\nmethod = "{m}"')
+                for m in ("published", "shared")
+            }
             fill(engine := engines["shared"], size)
-            examples = RecoveryTask(engine.setup).examples(Log.read(engine.store, engine.setup)["recovery"])
+            examples = RecoveryTrainer(engine.config).examples(
+                Log.read(engine.store, engine.config)["recovery"]
+            )
             times, seeds = defaultdict(list), count(1)
             for _ in range(rounds):
                 times["loop"].append(seconds(stepwise_with_statsmodels, examples))
                 for method, engine in engines.items():
                     retrain(engine, force=True)
-                    times[method, "fit"].append(seconds(learning.fit, examples, method))
+                    times[method, "fit"].append(seconds(methods.fit, examples, method))
                     fill(engine, 220, next(seeds))
                     times[method, "whole"].append(seconds(retrain, engine))
             if size == 11_000:
@@ -76,21 +86,28 @@ def lead():
         theirs = np.median(times["loop"])
         for method in engines:
             ours = (np.median(times[method, part]) for part in ("fit", "whole"))
-            rows.append((f"{size:,}", method, f"{theirs:.2f}", *(f"{t:.3f} ({theirs / t:.0f}x)" for t in ours)))
+            rows.append(
+                (
+                    f"{size:,}",
+                    method,
+                    f"{theirs:.2f}",
+                    *(f"{t:.3f} ({theirs / t:.0f}x)" for t in ours),
+                )
+            )
     table(["decisions", "method", "statsmodels loop, s", "fit, s", "whole run, s"], rows)
-    table(["the loop on 11,000 decisions, given the steps that `shared` searches"], [[f"{with_steps:.1f} s"]])
+    table(
+        ["the loop on 11,000 decisions, given the steps that `shared` searches"],
+        [[f"{with_steps:.1f} s"]],
+    )
 
 
 def measured(folder, *arguments):
     """A command's seconds, and its peak memory in MB."""
-    start, peak = time.perf_counter(), 0
+    start = time.perf_counter()
     with Popen(command(*arguments), cwd=folder, stdout=DEVNULL) as process:
-        watched = psutil.Process(process.pid)
-        while process.poll() is None:
-            peak = max(peak, watched.memory_info().rss)
-            time.sleep(0.02)
+        peak = peak_megabytes(process)
     assert process.returncode == 0
-    return f"{time.perf_counter() - start:.1f}", f"{peak / 1e6:,.0f}"
+    return f"{time.perf_counter() - start:.1f}", f"{peak:,.0f}"
 
 
 def scale():
@@ -100,11 +117,15 @@ def scale():
             fill(engine := open_line(folder), size)
             rows.append((f"{size:,}", "first", *measured(folder, "nightly")))
             fill(engine, 220, seed=1)
-            rows.append((f"{size:,}", "next, with the held-out check", *measured(folder, "nightly")))
+            rows.append(
+                (f"{size:,}", "next, with the held-out check", *measured(folder, "nightly"))
+            )
             decision = engine.decide("shown", next(situations(1))[0]).decision_id
-            server = Server(engine.setup.path)
+            server = Server(engine.config.path)
             try:
-                get = lambda page, server=server: server.analyst.get(f"/dashboard{page}").raise_for_status()  # noqa: E731
+                get = lambda page, server=server: server.analyst.get(
+                    f"/dashboard{page}"
+                ).raise_for_status()  # noqa: E731
                 pages = [
                     (page or "/", f"{1000 * max(seconds(get, page) for _ in range(5)):.0f}")
                     for page in [*PAGES, f"/decisions/{decision}"]
@@ -117,9 +138,15 @@ def scale():
 
 def importing():
     with tempfile.TemporaryDirectory() as folder:
-        columns = pl.DataFrame({"strategy": s, "success": int(y), **f} for f, s, y in situations(1_000_000))
+        columns = pl.DataFrame(
+            {"strategy": s, "success": int(y), **f} for f, s, y in situations(1_000_000)
+        )
         row = pl.int_range(pl.len())
-        calls = {"call_id": row // 2, "turn": 1 + 3 * (row % 2), "timestamp": pl.from_epoch(1_700_000_000 + row)}
+        calls = {
+            "call_id": row // 2,
+            "turn": 1 + 3 * (row % 2),
+            "timestamp": pl.from_epoch(1_700_000_000 + row),
+        }
         rows = []
         for name, frame in {
             "30 features": columns,

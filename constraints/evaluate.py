@@ -24,7 +24,10 @@ ORDER: dict[type, Operation] = {
     ast.GtE: operator.ge,
 }
 EQUALITY: dict[type, Operation] = {ast.Eq: operator.eq, ast.NotEq: operator.ne}
-_MEMBERSHIP: dict[type, Operation] = {ast.In: lambda a, b: a in b, ast.NotIn: lambda a, b: a not in b}
+_MEMBERSHIP: dict[type, Operation] = {
+    ast.In: lambda a, b: a in b,
+    ast.NotIn: lambda a, b: a not in b,
+}
 _TESTS = ORDER | EQUALITY | _MEMBERSHIP
 
 
@@ -37,13 +40,16 @@ def evaluator(node: ast.expr) -> Evaluator:
         case ast.BoolOp(op=op, values=operands):
             return _connective([*map(evaluator, operands)], decisive=isinstance(op, ast.Or))
         case ast.UnaryOp(op=op, operand=operand):
-            inner, apply = evaluator(operand), operator.not_ if isinstance(op, ast.Not) else operator.neg
+            inner = evaluator(operand)
+            apply = operator.not_ if isinstance(op, ast.Not) else operator.neg
             return lambda features: None if (a := inner(features)) is None else apply(a)
         case ast.BinOp(left=left, op=op, right=right):
             return _binary(left, ARITHMETIC[type(op)], right)
         case ast.Compare(left=first, ops=tests, comparators=rest):
             chain = zip([first, *rest], tests, rest, strict=False)
-            return _connective([_binary(a, _TESTS[type(test)], b) for a, test, b in chain], decisive=False)
+            return _connective(
+                [_binary(a, _TESTS[type(test)], b) for a, test, b in chain], decisive=False
+            )
     raise AssertionError(f"the checker let {ast.dump(node)} through")
 
 
@@ -54,11 +60,14 @@ def _fixed(node: ast.expr) -> object:
 
 
 def _binary(left: ast.expr, apply: Operation, right: ast.expr) -> Evaluator:
-    first, second = evaluator(left), evaluator(right)
+    first = evaluator(left)
+    second = evaluator(right)
     if isinstance(left, ast.Name) and _fixed(left) is None and (value := _fixed(right)) is not None:
         name = left.id  # Nearly every rule compares a name with a value: spare it two calls.
         return lambda features: None if (a := features.get(name)) is None else apply(a, value)
-    return lambda features: None if (a := first(features)) is None or (b := second(features)) is None else apply(a, b)
+    return lambda features: (
+        None if (a := first(features)) is None or (b := second(features)) is None else apply(a, b)
+    )
 
 
 def _connective(operands: list[Evaluator], decisive: bool) -> Evaluator:

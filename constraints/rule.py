@@ -16,14 +16,21 @@ class Rule:
     """
 
     def __init__(
-        self, text: str, kinds: Mapping[str, Kind], levels: Mapping[str, Collection[str]] | None = None
+        self,
+        text: str,
+        kinds: Mapping[str, Kind],
+        levels: Mapping[str, Collection[str]] | None = None,
     ) -> None:
         source = parse(text)
         Checker(source, kinds, levels or {}).expect(source.tree, "flag")
-        self.text, self._tree = source.text, source.tree
-        self.names = sorted({n.id for n in ast.walk(source.tree) if isinstance(n, ast.Name)} - TRUTHS.keys())
+        self.text = source.text
+        self._tree = source.tree
+        self.names = sorted(
+            {n.id for n in ast.walk(source.tree) if isinstance(n, ast.Name)} - TRUTHS.keys()
+        )
         self._evaluate = evaluator(source.tree)
-        self._false, self._unknown = f"needs {self.text}", lru_cache(32)(self._why_unknown)
+        self._false = f"needs {self.text}"
+        self._unknown = lru_cache(32)(self._why_unknown)
 
     def comparisons(self) -> Iterator[tuple[str, object]]:
         """Each feature that the rule compares with a value, and that value."""
@@ -43,4 +50,8 @@ class Rule:
         return self._unknown(*[name for name in self.names if features.get(name) is None])
 
     def _why_unknown(self, *missing: str) -> str:
-        return f"{self._false} (missing: {', '.join(missing)})" if missing else f"{self._false} (division by zero)"
+        return (
+            f"{self._false} (missing: {', '.join(missing)})"
+            if missing
+            else f"{self._false} (division by zero)"
+        )

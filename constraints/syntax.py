@@ -13,11 +13,13 @@ class RuleError(ValueError):
 
     def __init__(self, problem: str, text: str, column: int = 0) -> None:
         start = max(0, column - 60)
-        super().__init__(f"{problem}\n    {text[start : column + 60]}\n    {' ' * (column - start)}^")
+        super().__init__(
+            f"{problem}\n    {text[start : column + 60]}\n    {' ' * (column - start)}^"
+        )
 
 
 @dataclass(frozen=True)
-class Source:
+class RuleSource:
     text: str
     tree: ast.expr
 
@@ -26,10 +28,12 @@ class Source:
         return RuleError(problem, self.text, column)
 
 
-def parse(text: str) -> Source:
+def parse(text: str) -> RuleSource:
     text = " ".join(line.strip() for line in text.strip().splitlines())
     if len(text) > MAX_LENGTH:
-        raise RuleError(f"a rule may have {MAX_LENGTH} characters at most; shorten it", text, MAX_LENGTH)
+        raise RuleError(
+            f"a rule may have {MAX_LENGTH} characters at most; shorten it", text, MAX_LENGTH
+        )
     try:
         tree = ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -37,10 +41,12 @@ def parse(text: str) -> Source:
         problem = 'this is not a rule; write one like `words >= 3 and state == "ask"`'
         raise RuleError(problem, text, column) from None
     if b"#" in text.encode()[tree.end_col_offset :]:
-        raise RuleError("a rule cannot hold a comment; put it outside the quotes", text, text.rindex("#"))
+        raise RuleError(
+            "a rule cannot hold a comment; put it outside the quotes", text, text.rindex("#")
+        )
     if _too_deep(tree, MAX_DEPTH):
         raise RuleError(f"a rule may nest {MAX_DEPTH} levels at most; simplify it", text)
-    return Source(text, tree)
+    return RuleSource(text, tree)
 
 
 def literal(node: ast.AST) -> object:
@@ -52,7 +58,9 @@ def literal(node: ast.AST) -> object:
             return value
         case ast.Constant(value=int() | float() as number) if abs(number) < 1e300:
             return float(number)
-        case ast.UnaryOp(op=ast.USub(), operand=operand) if isinstance(size := literal(operand), float):
+        case ast.UnaryOp(op=ast.USub(), operand=operand) if isinstance(
+            size := literal(operand), float
+        ):
             return -size
     return None
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from constraints.evaluate import ARITHMETIC, EQUALITY, ORDER
-from constraints.syntax import Source, literal
+from constraints.syntax import RuleSource, literal
 
 Kind = Literal["number", "flag", "category"]
 
@@ -23,7 +23,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class Checker:
-    source: Source
+    source: RuleSource
     kinds: Mapping[str, Kind]
     levels: Mapping[str, Collection[str]]
 
@@ -50,12 +50,17 @@ class Checker:
                 for left, test, right in zip([first, *rest], tests, rest, strict=False):
                     self._comparison(left, test, right)
                 return "flag"
-        offer = "rules have names, numbers, quoted text, comparisons, and, or, not, in, + - * / and %"
+        offer = (
+            "rules have names, numbers, quoted text, comparisons, and, or, not, in, + - * / and %"
+        )
         raise self.source.error(f"this is not allowed: {offer}", node)
 
     def _feature(self, node: ast.Name) -> Kind:
         if node.id not in self.kinds:
-            remedy = suggestion(node.id, self.kinds) or " Declare it under [features], or quote it if it is text."
+            remedy = (
+                suggestion(node.id, self.kinds)
+                or " Declare it under [features], or quote it if it is text."
+            )
             raise self.source.error(f"`{node.id}` is not a known feature.{remedy}", node)
         return self.kinds[node.id]
 
@@ -71,7 +76,9 @@ class Checker:
             self._alike(left, right)
         elif isinstance(test, ast.Is | ast.IsNot):
             raise self.source.error("`is` is not allowed; use == or !=", left)
-        elif isinstance(right, ast.List | ast.Tuple | ast.Set) and None not in map(literal, right.elts):
+        elif isinstance(right, ast.List | ast.Tuple | ast.Set) and None not in map(
+            literal, right.elts
+        ):
             self._kind(left)
             for member in right.elts:
                 self._alike(left, member)
@@ -79,11 +86,14 @@ class Checker:
             raise self.source.error('`in` needs a list of plain values, such as ["a", "b"]', right)
 
     def _alike(self, left: ast.expr, right: ast.expr) -> None:
-        kind, value = self._kind(left), literal(right)
+        kind = self._kind(left)
+        value = literal(right)
         if kind == "flag" and value in (0, 1):
             return
         self.expect(right, kind)
         if isinstance(left, ast.Name) and isinstance(value, str):
             known = self.levels.get(left.id, [value])
             if value not in known:
-                raise self.source.error(f"`{left.id}` is never {value!r}.{suggestion(value, known)}", right)
+                raise self.source.error(
+                    f"`{left.id}` is never {value!r}.{suggestion(value, known)}", right
+                )

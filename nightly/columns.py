@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from recovery import limits
-from recovery.features import level
-from recovery.terms import Array
+from recovery.features import FLAG_KEYS, level, level_key
+from recovery.models.terms import Array
 
 
 def of_records(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> pl.DataFrame:
@@ -27,20 +27,41 @@ def of_records(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> pl
 def numbers(column: pl.Series) -> Array:
     """NaN where a value is missing or is no number."""
     if column.dtype == pl.String:
-        values = column.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False).to_numpy()
+        values = column.replace(FLAG_KEYS).cast(pl.Float64, strict=False).to_numpy()
         return np.where(np.abs(values) < limits.MAGNITUDE, values, np.nan)
     return column.cast(pl.Float64).to_numpy()
 
 
 def levels(column: pl.Series) -> pl.Series:
-    """The column's values as `recovery.features.level` spells them."""
-    return column if column.dtype == pl.String else column.cast(pl.String).str.strip_suffix(".0")
+    """Gives the column's values as text, spelt as scoring spells them."""
+    if column.dtype == pl.String:
+        return column
+    if column.dtype == pl.Boolean or column.dtype.is_float():
+        spellings = {value: level(value) for value in column.drop_nulls().unique()}
+        return column.replace_strict(spellings, default=None, return_dtype=pl.String)
+    return column.cast(pl.String)
+
+
+def distinct_levels(column: pl.Series) -> pl.Series:
+    """Gives the levels, with one spelling for each where the column has both true and 1."""
+    column = levels(column)
+    merged = {word: key for word, key in FLAG_KEYS.items() if (column == key).any()}
+    return column.replace(merged) if merged else column
+
+
+def has_level(column: pl.Series, wanted: str) -> pl.Series:
+    """Says of each value whether scoring takes it for that level."""
+    key = level_key(wanted)
+    spellings = [key, *(word for word, same in FLAG_KEYS.items() if same == key)]
+    column = levels(column)
+    return column.is_in(spellings) if len(spellings) > 1 else column == key
 
 
 def distinct(columns: list[pl.Series], count: int) -> tuple[Array, Array]:
     """Numbers the distinct rows: each row's number, and the first row with each number."""
     frame = pl.DataFrame(
-        {"row": np.arange(count), "": np.zeros(count, bool)} | {str(at): c for at, c in enumerate(columns)}
+        {"row": np.arange(count), "": np.zeros(count, bool)}
+        | {str(at): c for at, c in enumerate(columns)}
     )
     first = frame.select(pl.first("row").over(frame.columns[1:])).to_series().to_numpy()
     firsts, place = np.unique(first, return_inverse=True)

@@ -1,21 +1,14 @@
 """The records of the log. They are stored as JSON, so a change here is a change of the store's format."""
 
-from hashlib import blake2b
-from random import Random
-from time import time_ns
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from recovery.forks import now_and_after_fork
-from recovery.messages import Reason, Verdict
+from recovery.protocol.messages import RECOVERY, Reason, Verdict
 
 Value = bool | int | float | str
 Features = dict[str, Value]
-
-RECOVERY = "recovery"
-GROUNDING = "grounding"
 
 
 class Record(Struct, kw_only=True, omit_defaults=True, tag_field="kind", gc=False):
@@ -128,22 +121,9 @@ class TakenBack(Record, kw_only=True, tag="taken_back"):
     number: int
 
 
-Notice = Outage | SetAside | TakenBack
+Notice = Outage | Imported | SetAside | TakenBack
 """Events that bear on the labels of many calls. They are logged under the empty call id."""
-Event = Decided | Turn | Ended | Rewarded | Corrected | Imported | Erased | Notice
+Event = Decided | Turn | Ended | Rewarded | Corrected | Erased | Notice
 
 encode = msgspec.json.Encoder().encode
 decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
-
-
-_random = Random()  # os.urandom would give up the GIL.
-now_and_after_fork(_random, Random.seed)
-
-
-def new_id() -> str:
-    """Ids rise with time, so that the store's index grows at one end."""
-    return f"{time_ns() // 1000:014x}{_random.getrandbits(56):014x}"
-
-
-def fingerprint(content: bytes) -> str:
-    return blake2b(content, digest_size=12).hexdigest()

@@ -8,7 +8,9 @@ from constraints import Kind
 from recovery import limits
 from recovery.errors import InvalidInput
 from recovery.events import Features, Value
-from recovery.messages import plain
+from recovery.protocol.messages import plain
+
+FLAG_KEYS = {"true": "1", "false": "0"}
 
 _WANTED = {
     "number": "a number",
@@ -23,6 +25,12 @@ def level(value: Value) -> str:
     if isinstance(value, str):
         return value
     return str(value).lower().removesuffix(".0")
+
+
+def level_key(value: Value) -> str:
+    """Gives what is equal for all values of one level. Bots send a flag as true or as 1."""
+    text = level(value)
+    return FLAG_KEYS.get(text, text)
 
 
 class Usable(NamedTuple):
@@ -81,14 +89,18 @@ def _coerced(subject: str, value: Any, kind: Kind | None) -> Value:
     value = plain(value)
     if isinstance(value, str):
         if len(value) > limits.TEXT_LENGTH:
-            raise InvalidInput(f"{subject} is longer than {limits.TEXT_LENGTH} characters. Shorten it.")
+            raise InvalidInput(
+                f"{subject} is longer than {limits.TEXT_LENGTH} characters. Shorten it."
+            )
         if value.encode(errors="replace").decode() != value:
             raise InvalidInput(f"{subject} holds half of a surrogate pair. Send valid Unicode.")
         if kind in ("category", None):
             return str(value)
     elif isinstance(value, int | float):
         if not abs(value) < limits.MAGNITUDE:
-            raise InvalidInput(f"{subject} is NaN, infinite or past {limits.MAGNITUDE:g}. Send null if unknown.")
+            raise InvalidInput(
+                f"{subject} is NaN, infinite or past {limits.MAGNITUDE:g}. Send null if unknown."
+            )
         if kind == "category":
             return level(value)
         if kind == "flag" and value in (0, 1):
@@ -98,7 +110,9 @@ def _coerced(subject: str, value: Any, kind: Kind | None) -> Value:
                 return value
         elif kind != "flag":
             return value if abs(value) < 2**53 else float(value)
-    raise InvalidInput(f"{subject} has a wrong value of type {type(value).__name__}. Send {_WANTED[kind]}.")
+    raise InvalidInput(
+        f"{subject} has a wrong value of type {type(value).__name__}. Send {_WANTED[kind]}."
+    )
 
 
 def check_name(name: str, what: str = "feature") -> None:

@@ -75,7 +75,9 @@ class History(Struct, array_like=True):
 
     def _reach(self, turn: int) -> int:
         if turn > limits.TURNS:
-            raise InvalidInput(f"A call may have {limits.TURNS} turns at most. Give each call its own `call_id`.")
+            raise InvalidInput(
+                f"A call may have {limits.TURNS} turns at most. Give each call its own `call_id`."
+            )
         self.last_turn = max(self.last_turn, turn)
         self.from_zero |= turn == 0
         return turn

@@ -6,69 +6,59 @@ from time import perf_counter
 
 import msgspec
 from flask import Flask, Response, request
-from prometheus_client import CONTENT_TYPE_LATEST
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
+from werkzeug.middleware.proxy_fix import ProxyFix
 
 from recovery import limits
 from recovery.errors import RecoveryError
-from service import dashboard, openapi, web
-from service.api import OPERATIONS, Done, Invocation, Operation
-from service.lean import LeanFlask
-from service.platforms import dialogflow, twilio
-from service.web import EVERYONE, Service
+from service.api import status
+from service.api.operations import OPERATIONS, Invocation, Operation
+from service.dashboard import site
+from service.http import requests, responses
+from service.http.requests import TextConverter
+from service.http.service import EXTENSION, Service, current_service
+from service.webhooks import dialogflow, twilio
 
 _logger = logging.getLogger(__name__)
 
 
 def create_app(service: Service) -> Flask:
-    engine = service.engine
-    app = LeanFlask(__name__)
+    """Puts together the API, the webhooks, the health checks and the dashboard."""
+    app = Flask(__name__, static_folder=None)
+    app.extensions[EXTENSION] = service
     app.config["MAX_CONTENT_LENGTH"] = limits.BODY_BYTES
-
-    def route(method: str, path: str, view: Callable[..., Response]) -> None:
-        seconds = service.metrics.seconds(path)
-
-        def timed(**parameters: str) -> Response:
-            start = perf_counter()
-            try:
-                return view(**parameters)
-            finally:
-                seconds.observe(perf_counter() - start)
-
-        app.add_url_rule(path, f"{method} {path}", timed, methods=[method], provide_automatic_options=False)
-
+    app.url_map.merge_slashes = False
+    app.url_map.converters["text"] = TextConverter
+    app.wsgi_app = ProxyFix(app.wsgi_app, x_for=0, x_proto=0, x_prefix=1)  # type: ignore[method-assign]
     for operation in OPERATIONS:
-        route(operation.method, operation.path, _view(service, operation))
-    route("POST", "/v1/dialogflow", lambda: dialogflow.webhook(service, request.environ))
-    route("POST", "/v1/twilio", lambda: twilio.webhook(service, request))
-    app.register_blueprint(dashboard.blueprint(service))
-
-    @app.get("/healthz")
-    def alive() -> Response:
-        return web.json(Done())
-
-    @app.get("/readyz")
-    def ready() -> Response:
-        engine.ping()
-        return web.json(Done())
-
-    @app.get("/metrics")
-    def metrics() -> Response:
-        service.admit(request.environ, EVERYONE)
-        return Response(service.metrics.text(), content_type=CONTENT_TYPE_LATEST)
-
-    @app.get("/openapi.json")
-    def description() -> Response:
-        service.admit(request.environ, EVERYONE)
-        return web.json(openapi.document(OPERATIONS))
-
-    @app.errorhandler(Exception)
-    def refuse(error: Exception) -> Response:
-        response = _problem(error, anonymous=service.role(request.environ) is None)
-        service.metrics.errors.labels(response.status_code).inc()
-        return response
-
+        _add_timed(app, operation.method, operation.path, _view(service, operation))
+    _add_timed(app, "POST", "/v1/dialogflow", lambda: dialogflow.webhook(service, request.environ))
+    _add_timed(app, "POST", "/v1/twilio", lambda: twilio.webhook(service, request))
+    app.register_blueprint(status.blueprint)
+    site.install(app)
+    app.register_error_handler(Exception, _refuse)
     return app
+
+
+def _add_timed(app: Flask, method: str, path: str, view: Callable[..., Response]) -> None:
+    seconds = app.extensions[EXTENSION].metrics.seconds(path)
+
+    def timed(**parameters: str) -> Response:
+        start = perf_counter()
+        try:
+            return view(**parameters)
+        finally:
+            seconds.observe(perf_counter() - start)
+
+    name = f"{method} {path}"
+    app.add_url_rule(path, name, timed, methods=[method], provide_automatic_options=False)
+
+
+def _refuse(error: Exception) -> Response:
+    service = current_service()
+    response = _problem(error, anonymous=service.role(request.environ) is None)
+    service.metrics.errors.labels(response.status_code).inc()
+    return response
 
 
 def _view(service: Service, operation: Operation) -> Callable[..., Response]:
@@ -78,8 +68,8 @@ def _view(service: Service, operation: Operation) -> Callable[..., Response]:
     def view(**parameters: str) -> Response:
         environ = request.environ
         role = service.admit(environ, operation.roles)
-        asked = Invocation(service, role, web.decoded(environ, decoder) if decoder else None)
-        return web.json(operation.handle(asked, **parameters))
+        asked = Invocation(service, role, requests.decoded(environ, decoder) if decoder else None)
+        return responses.json(operation.handle(asked, **parameters))
 
     return view
 
@@ -87,11 +77,14 @@ def _view(service: Service, operation: Operation) -> Callable[..., Response]:
 def _problem(error: Exception, anonymous: bool) -> Response:
     if isinstance(error, RecoveryError):
         hidden = anonymous and error.status == 503  # The cause names paths and hosts.
-        return web.problem(error.status, "The store is unavailable. Run `recovery check`." if hidden else str(error))
+        return responses.problem(
+            error.status,
+            "The store is unavailable. Run `recovery check`." if hidden else str(error),
+        )
     if isinstance(error, HTTPException):
-        response = web.problem(error.code or 500, error.description or "")
+        response = responses.problem(error.code or 500, error.description or "")
         if isinstance(error, MethodNotAllowed):
             response.allow.update(error.valid_methods or ())
         return response
     _logger.error("a request to %s failed", request.url_rule, exc_info=error)
-    return web.problem(500, "The server failed. Its log says where.")
+    return responses.problem(500, "The server failed. Its log says where.")

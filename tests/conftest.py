@@ -7,10 +7,11 @@ from random import Random
 import pytest
 from hypothesis import HealthCheck, settings
 
+from benchmarks.harness.processes import RedisServer, Server
 from recovery import Engine
-from recovery.setup import Setup
+from recovery.config.loading import load_config
 from recovery.store.sqlite import SqliteStore
-from tests.support import AB, RedisServer, Server
+from tests.support import AB, program
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
@@ -40,10 +41,10 @@ def open_engine(configure, request):
     """Seeded and patient, so that a busy machine cannot change a result."""
 
     def open_(text=AB, **options):
-        setup = Setup.load(configure(text))
-        quick = setup.config.store == "sqlite:///recovery.db"
-        store = SqliteStore(setup.path.with_name("recovery.db"), durable=False) if quick else None
-        engine = Engine(setup, store, **{"rng": Random(0), "deadline": 30} | options)
+        config = load_config(configure(text))
+        quick = config.store == "sqlite:///recovery.db"
+        store = SqliteStore(config.path.with_name("recovery.db"), durable=False) if quick else None
+        engine = Engine(config, store, **{"rng": Random(0), "deadline": 30} | options)
         engine.refresh()
         request.addfinalizer(engine.close)
         return engine
@@ -69,6 +70,7 @@ def serve(configure, request):
 @pytest.fixture
 def start_redis(tmp_path, request):
     def start(*settings, **options):
+        program("redis-server")
         server = RedisServer(tmp_path, *settings, **options)
         request.addfinalizer(server.stop)
         return server

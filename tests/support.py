@@ -1,37 +1,19 @@
-"""Real parts for the tests and the benchmarks: server processes, Redis, and logs with a known truth."""
+"""What the tests share: commands, files, and logs with a known truth."""
 
-import os
 import shutil
-import signal
-import socket
 import subprocess
-import sys
-import time
-from collections import Counter
-from contextlib import suppress
-from pathlib import Path
 
-import httpx
 import numpy as np
-import psutil
 import pytest
-import redis
-from prometheus_client.parser import text_string_to_metric_families
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from recovery import events
+from benchmarks.harness.inputs import DATA
+from benchmarks.harness.processes import ENV, KEYS, command
 
-ROOT = Path(__file__).parents[1]
-KEYS = {"bot": "bot-key-7f3a", "analyst": "analyst-key-91c2", "admin": "admin-key-d40e"}
-TWILIO_TOKEN = "twilio-token-55ab"
-ENV = os.environ | {f"RECOVERY_{role.upper()}_KEY": key for role, key in KEYS.items()}
-ENV |= {"TWILIO_AUTH_TOKEN": TWILIO_TOKEN}
 AB = '[strategies.A]\nprompt = "Say it again."\n[strategies.B]\nprompt = "Here is help."\n'
 
 
 def data(name):
-    path = ROOT.parent / "shared" / "data" / name
+    path = DATA / name
     if not path.exists():
         pytest.skip(f"{name} is not in ../shared/data")
     return path
@@ -41,51 +23,19 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(httpx.TransportError, redis.RedisError):
-            if result := condition():
-                return result
-        time.sleep(0.03)
-    raise AssertionError(f"still not so after {seconds} s")
-
-
-def command(*arguments):
-    return [sys.executable, "-m", "service.cli", *map(str, arguments)]
-
-
 def cli(*arguments, cwd, code=0):
-    done = subprocess.run(command(*arguments), cwd=cwd, env=ENV, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        command(*arguments), cwd=cwd, env=ENV, capture_output=True, text=True, timeout=300
+    )
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == code, done.stdout + done.stderr
     return done.stdout if code == 0 else done.stdout + done.stderr
-
-
-def logged(store, kind=object):
-    found = (events.decoder.decode(body) for _, bodies in store.scan() for body in bodies)
-    return [event for event in found if isinstance(event, kind)]
 
 
 def files_holding(content, folder):
     """Another process reads them: closing a SQLite file in this one would drop this one's locks on it."""
     found = subprocess.run(["grep", "-rlF", "--", content, folder], capture_output=True, text=True)
     return found.stdout.splitlines()
-
-
-def peak_megabytes(process):
-    """Waits for a process. Its own peak is polled, since `wait4` would count its parent's memory at the fork."""
-    peak = 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, psutil.Process(process.pid).memory_info().rss)
-        time.sleep(0.01)
-    return peak / 1e6
 
 
 def request_head(length):
@@ -105,88 +55,3 @@ def play(engine, count, chance, seed=0, prefix="c"):
 
 def b_is_better(strategy, _):
     return 0.75 if strategy == "B" else 0.25
-
-
-class Server:
-    def __init__(self, config, workers=1, before=()):
-        self.config, self._workers, self._before, self.port = Path(config), workers, before, free_port()
-        self.url, self.log = f"http://127.0.0.1:{self.port}", self.config.with_suffix(f".{self.port}.log")
-        self.bot, self.analyst, self.admin = (
-            httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {key}"}, timeout=30, verify=False)
-            for key in KEYS.values()
-        )
-        self.start()
-
-    def start(self):
-        arguments = command("serve", "--config", self.config, "--port", self.port, "--workers", self._workers)
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                [*self._before, *arguments], env=ENV, stdout=log, stderr=log, process_group=0
-            )
-        try:
-            wait_for(lambda: self.process.poll() is not None or self._listening())
-        except BaseException:
-            self.kill()
-            raise
-        assert self.process.poll() is None, self.log.read_text()
-
-    def _listening(self):
-        listening = [w for w in self.workers() if any(c.status == "LISTEN" for c in w.net_connections())]
-        return len(listening) == self._workers and self.bot.get("/healthz").raise_for_status()
-
-    def workers(self):
-        found = []
-        for child in psutil.Process(self.process.pid).children():
-            with suppress(psutil.Error):
-                found += [child] if "--multiprocessing-fork" in child.cmdline() else []
-        return found
-
-    def decide(self, call_id, features=None, **fields):
-        response = self.bot.post("/v1/decisions", json={"call_id": call_id, "features": features or {}, **fields})
-        assert response.status_code == 200, response.text
-        return response.json()
-
-    def metrics(self, **options):
-        """Each metric's total over its labels."""
-        totals = Counter()
-        for family in text_string_to_metric_families(self.analyst.get("/metrics", **options).text):
-            for sample in family.samples:
-                totals[sample.name] += sample.value
-        return totals
-
-    def kill(self):
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-
-    def stop(self):
-        for client in (self.bot, self.analyst, self.admin):
-            client.close()
-        self.process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(10)
-        self.kill()
-
-
-class RedisServer:
-    """Durable, unless the settings say otherwise."""
-
-    DURABLE = ("appendonly yes", "appendfsync always", 'save ""')
-
-    def __init__(self, folder, *settings, sentinel=False, **client):
-        self.port, self._sentinel = free_port(), sentinel
-        self.url, self._file = f"redis://127.0.0.1:{self.port}", folder / f"redis-{self.port}" / "redis.conf"
-        self._file.parent.mkdir()
-        lines = [f"port {self.port}", "bind 127.0.0.1", f"dir {self._file.parent}", *(() if sentinel else self.DURABLE)]
-        self._file.write_text("\n".join([*lines, *settings, ""]))
-        self.client = redis.Redis("127.0.0.1", self.port, socket_timeout=2, retry=Retry(NoBackoff(), 0), **client)
-        self.start()
-
-    def start(self):
-        arguments = [program("redis-server"), self._file, *(["--sentinel"] if self._sentinel else [])]
-        self.process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL)
-        wait_for(self.client.ping)
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()

@@ -6,10 +6,12 @@ import sys
 
 import pytest
 
+from benchmarks.harness.inputs import ROOT
+from benchmarks.harness.processes import ENV
 from nightly import labelled_log, retrain
-from recovery.config import STARTER
-from recovery.setup import Setup
-from tests.support import AB, ENV, ROOT, play
+from recovery.config.loading import parse_config
+from recovery.config.schema import STARTER
+from tests.support import AB, play
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 LIVEKIT_CALL = """
@@ -32,7 +34,12 @@ EXAMPLES = [
     ("platforms/client.md", "", "\n", 2),
     ("platforms/twilio.md", "", 'actionOnEmptyResult="true"', 0),
     ("platforms/dialogflow.md", "", "REPLACE", 1),
-    ("platforms/rasa.md", "print(ActionRecover().name(), ActionRecoveryEnd().name())", "action_recover ", 0),
+    (
+        "platforms/rasa.md",
+        "print(ActionRecover().name(), ActionRecoveryEnd().name())",
+        "action_recover ",
+        0,
+    ),
     ("platforms/livekit.md", LIVEKIT_CALL, "yes-or-no", 1),
 ]
 
@@ -45,7 +52,9 @@ def config_in(block):
     return block if "[strategies." in block else block + AB
 
 
-@pytest.mark.parametrize(("name", "after", "printed", "decisions"), EXAMPLES, ids=[name for name, *_ in EXAMPLES])
+@pytest.mark.parametrize(
+    ("name", "after", "printed", "decisions"), EXAMPLES, ids=[name for name, *_ in EXAMPLES]
+)
 def test_a_pages_code_runs(serve, open_engine, tmp_path, name, after, printed, decisions):
     page = ROOT / "docs" / name
     config = next(map(config_in, blocks(page, "toml")), STARTER.read_text())
@@ -53,7 +62,12 @@ def test_a_pages_code_runs(serve, open_engine, tmp_path, name, after, printed, d
     retrain(engine)
     options = {
         "cwd": tmp_path,
-        "env": ENV | {"RECOVERY_URL": serve(config).url, "POLARS_FMT_MAX_COLS": "99", "POLARS_TABLE_WIDTH": "999"},
+        "env": ENV
+        | {
+            "RECOVERY_URL": serve(config).url,
+            "POLARS_FMT_MAX_COLS": "99",
+            "POLARS_TABLE_WIDTH": "999",
+        },
         "text": True,
     }
     commands = [["bash", "-ec", code] for code in blocks(page, "bash")]
@@ -70,9 +84,11 @@ def test_no_page_with_code_is_left_out():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_its_configs_load_and_its_links_lead_somewhere(page):
     for block in blocks(page, "toml"):
-        assert Setup.parse(config_in(block), page).strategies
+        assert parse_config(config_in(block), page).strategies
     for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+        ]

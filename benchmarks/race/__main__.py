@@ -18,7 +18,14 @@ import numpy as np
 
 from benchmarks.common import table, with_interval
 from benchmarks.race.course import heat
-from benchmarks.race.learners import BayesianBandits, MabWiser, Ours, ThreeStrikes, Uniform, VowpalWabbit
+from benchmarks.race.learners import (
+    BayesianBandits,
+    MabWiser,
+    Ours,
+    ThreeStrikes,
+    Uniform,
+    VowpalWabbit,
+)
 
 WORLDS = ["few-strong", "many-weak", "thresholds", "no-context", "nothing-shared", "wide", "drift"]
 SEEDS, DUEL_SEEDS, TUNING_SEEDS = range(12), range(12, 24), range(100, 102)
@@ -53,7 +60,11 @@ def tune():
         for peer, grid in GRIDS.items()
         for values in product(*grid.values())
     ]
-    regrets = run(settings, [world for world in WORLDS if world != "wide"], TUNING_SEEDS).sum(-1).mean((1, 2))
+    regrets = (
+        run(settings, [world for world in WORLDS if world != "wide"], TUNING_SEEDS)
+        .sum(-1)
+        .mean((1, 2))
+    )
     table(
         ["peer", "settings", "regret"],
         [(s.func.__name__, s.keywords, f"{r:.3f}") for s, r in zip(settings, regrets, strict=True)],
@@ -88,7 +99,9 @@ def ratio(ours, theirs):
 def plot(nightly):
     import matplotlib.pyplot as plt
 
-    figure, axes = plt.subplots(2, 4, figsize=(12, 5.6), sharex=True, sharey=True, layout="constrained")
+    figure, axes = plt.subplots(
+        2, 4, figsize=(12, 5.6), sharex=True, sharey=True, layout="constrained"
+    )
     nights = np.arange(1, nightly.shape[-1] + 1)
     for at, (world, panel) in enumerate(zip(WORLDS, axes.flat, strict=False)):
         for name, runs in zip([*ENTRANTS][:5], nightly[:, at].cumsum(-1), strict=False):
@@ -99,7 +112,10 @@ def plot(nightly):
         panel.spines[["top", "right"]].set_visible(False)
     axes.flat[-1].axis("off")
     axes.flat[-1].legend(
-        *axes.flat[0].get_legend_handles_labels(), loc="center", frameon=False, title="Simulated; ± one standard error"
+        *axes.flat[0].get_legend_handles_labels(),
+        loc="center",
+        frameon=False,
+        title="Simulated; ± one standard error",
     )
     figure.supxlabel("Night")
     figure.supylabel("Regret so far, as a share of random choice's in all")

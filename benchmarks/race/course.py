@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from recovery import events
-from recovery.config import STARTER
-from recovery.setup import Setup
+from recovery.config.loading import load_config
+from recovery.config.schema import STARTER
 from recovery.simulation.line import Line
 from recovery.simulation.worlds import World
 
-SETUP = Setup.load(STARTER)
-STRATEGIES = SETUP.strategies
+STARTER_CONFIG = load_config(STARTER)
+STRATEGIES = STARTER_CONFIG.modelled_strategies
 NIGHTS, PER_NIGHT = 50, 220
 
 
@@ -31,7 +31,12 @@ class Course:
     def record(cls, kind, seed, nights=NIGHTS, **overrides):
         """Whole calls through the real engine, under random choice."""
         with tempfile.TemporaryDirectory() as folder:
-            line = Line(SETUP, World(SETUP, kind, seed, **overrides), Path(folder) / "log.db", seed)
+            line = Line(
+                STARTER_CONFIG,
+                World(STARTER_CONFIG, kind, seed, **overrides),
+                Path(folder) / "log.db",
+                seed,
+            )
             played = [
                 r
                 for day in range(nights)
@@ -71,7 +76,9 @@ class Course:
             arms = np.where(self.allowed[rows], preference, -np.inf).argmax(1)
             lost.append((best[rows] - self.chances[rows, arms]).sum() / at_random)
             if rows[-1] + 1 < len(best):
-                learner.learn(rows, arms, (self.luck[rows] < self.chances[rows, arms]).astype(float))
+                learner.learn(
+                    rows, arms, (self.luck[rows] < self.chances[rows, arms]).astype(float)
+                )
         return np.array(lost)
 
 

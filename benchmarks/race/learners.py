@@ -6,10 +6,11 @@ from random import Random
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from benchmarks.race.course import SETUP, STRATEGIES
-from nightly.learning import Examples, fit
-from recovery.scorer import Scorer
-from recovery.selector import select
+from benchmarks.race.course import STARTER_CONFIG, STRATEGIES
+from nightly.learning.examples import Examples
+from nightly.learning.methods import fit
+from recovery.models.scorer import Scorer
+from recovery.points.selector import distribution
 
 COUNT = len(STRATEGIES)
 
@@ -25,7 +26,11 @@ class Uniform:
         pass
 
     def allowed(self, row):
-        return [name for name, allowed in zip(STRATEGIES, self.course.allowed[row], strict=True) if allowed]
+        return [
+            name
+            for name, allowed in zip(STRATEGIES, self.course.allowed[row], strict=True)
+            if allowed
+        ]
 
     def each(self, rows, choose):
         """For learners that choose one row at a time."""
@@ -36,7 +41,12 @@ class Uniform:
 
 class ThreeStrikes(Uniform):
     def prefer(self, rows):
-        return self.each(rows, lambda features, row: SETUP.baseline.choose(features, self.allowed(row)))
+        return self.each(
+            rows,
+            lambda features, row: STARTER_CONFIG.baseline_policy.choose(
+                features, self.allowed(row)
+            ),
+        )
 
 
 class Ours(Uniform):
@@ -51,13 +61,19 @@ class Ours(Uniform):
         return self.each(rows, self.choose)
 
     def choose(self, features, row):
-        bounds = {name: score.bound for name, score in self.scorer.score(features).items()} if self.scorer else {}
-        return select(self.allowed(row), bounds, self.explore, self.rng).action
+        bounds = (
+            {name: score.bound for name, score in self.scorer.score(features).items()}
+            if self.scorer
+            else {}
+        )
+        return distribution(self.allowed(row), bounds, self.explore).sample(self.rng).action
 
     def learn(self, rows, arms, successes):
         self.arms += [*arms]
         self.successes += [*successes]
-        examples = Examples.plain(self.course.features.head(len(self.arms)), STRATEGIES, self.arms, self.successes)
+        examples = Examples.plain(
+            self.course.features.head(len(self.arms)), STRATEGIES, self.arms, self.successes
+        )
         self.model = fit(examples, self.method)
         self.scorer = Scorer(self.model)
 
@@ -89,7 +105,9 @@ class VowpalWabbit(Uniform):
     def learn(self, rows, arms, successes):
         for row, success in zip(rows, successes, strict=True):
             lines, at, chance = self.shown.pop(row)
-            lines[at] = f"0:{0.35 - success}:{chance} {lines[at]}"  # A centred cost, which it learns faster.
+            lines[at] = (
+                f"0:{0.35 - success}:{chance} {lines[at]}"  # A centred cost, which it learns faster.
+            )
             self.workspace.learn(lines)
 
 
@@ -98,15 +116,21 @@ class MabWiser(Uniform):
         from mabwiser.mab import MAB, LearningPolicy
 
         super().__init__(course)
-        self.bandit = MAB([*range(COUNT)], LearningPolicy.LinUCB(alpha=alpha, l2_lambda=l2 * course.crowding**2))
+        self.bandit = MAB(
+            [*range(COUNT)], LearningPolicy.LinUCB(alpha=alpha, l2_lambda=l2 * course.crowding**2)
+        )
         # A large constant leaves the intercept all but unpenalised.
-        self.x = np.column_stack([np.full(len(course.luck), l2**0.5 * course.crowding), course.standardised])
+        self.x = np.column_stack(
+            [np.full(len(course.luck), l2**0.5 * course.crowding), course.standardised]
+        )
         self.fitted = False
 
     def prefer(self, rows):
         if not self.fitted:
             return super().prefer(rows)
-        return np.array([[*bounds.values()] for bounds in self.bandit.predict_expectations(self.x[rows])])
+        return np.array(
+            [[*bounds.values()] for bounds in self.bandit.predict_expectations(self.x[rows])]
+        )
 
     def learn(self, rows, arms, successes):
         self.bandit.partial_fit(arms, successes, self.x[rows])
@@ -122,7 +146,10 @@ class BayesianBandits(Uniform):
         super().__init__(course)
         self.model = BayesianGLM(alpha=1.0, approximator=LaplaceApproximator(n_iter=2))
         ones, x = np.ones(len(course.luck)), course.standardised / course.crowding
-        self.shared, self.own = np.column_stack([2 * ones, 0.2 * x]), np.column_stack([0.4 * ones, own * x])
+        self.shared, self.own = (
+            np.column_stack([2 * ones, 0.2 * x]),
+            np.column_stack([0.4 * ones, own * x]),
+        )
         self.z, self.forgetting = z, StabilizedForgetting(memory)
 
     def design(self, rows, arms):
@@ -141,6 +168,8 @@ class BayesianBandits(Uniform):
         return bounds
 
     def learn(self, rows, arms, successes):
-        with warnings.catch_warnings(action="ignore"):  # Two Newton steps a night do not meet its tolerance.
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # Two Newton steps a night do not meet its tolerance.
             self.model.partial_fit(self.design(rows, arms), successes)
         self.model.decay(self.forgetting)

@@ -21,7 +21,11 @@ from nightly.files import sizes
 from recovery.errors import InvalidInput
 
 HEADER_ROWS = 30  # within which the header must stand
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # The first that fits counts: valid UTF-8 is never a coincidence.
+ENCODINGS = [
+    "utf_8",
+    "utf_16",
+    "cp1252",
+]  # The first that fits counts: valid UTF-8 is never a coincidence.
 SEPARATORS = ",;\t|"
 TOP = 1 << 20  # characters in which the header is looked for
 JSON_PAGE = 1000  # records
@@ -37,37 +41,46 @@ _UNREADABLE = (
 )
 _objects = msgspec.json.Decoder(dict[str, Any])
 
-Fit = Callable[[Iterable[str]], int]
+HeaderScore = Callable[[Iterable[str]], int]
 """How many of the required columns a row of cells names."""
 
 
-def read(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
+def read(path: Path, score: HeaderScore) -> tuple[list[str], pl.DataFrame, int]:
     """The column names, the records, and the row of the first record."""
     readers = {".parquet": _parquet, ".jsonl": _json, ".ndjson": _json, ".json": _json}
     readers |= {".xlsx": _workbook, ".xlsm": _workbook}
-    if path.suffix.lower() in (".xls", ".ods"):  # Nothing tells, before they are loaded, how large they will be.
+    if path.suffix.lower() in (
+        ".xls",
+        ".ods",
+    ):  # Nothing tells, before they are loaded, how large they will be.
         raise InvalidInput(f"{path} is in a format that cannot be read. Save it as xlsx or CSV.")
     try:
         sizes.check_bytes(path, path.stat().st_size)
-        return readers.get(path.suffix.lower(), _delimited)(path, fit)
+        return readers.get(path.suffix.lower(), _delimited)(path, score)
     except _UNREADABLE as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise InvalidInput(f"Cannot read {path}: {cause}. It must be CSV, TSV, JSON Lines, Parquet or xlsx.") from None
+        raise InvalidInput(
+            f"Cannot read {path}: {cause}. It must be CSV, TSV, JSON Lines, Parquet or xlsx."
+        ) from None
 
 
-def _parquet(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
+def _parquet(path: Path, score: HeaderScore) -> tuple[list[str], pl.DataFrame, int]:
     sizes.check_parquet(path)
     frame = pl.read_parquet(path, glob=False)
     return frame.columns, frame, 1
 
 
-def _json(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
+def _json(path: Path, score: HeaderScore) -> tuple[list[str], pl.DataFrame, int]:
     text = _text(path)
     is_array = text.lstrip().startswith("[")
     sizes.check_records(path, _pages(path, text, is_array))
     try:
-        frame = (pl.read_json if is_array else pl.read_ndjson)(text.encode(), infer_schema_length=None)
-    except pl.exceptions.PolarsError:  # It takes neither mixed types nor the NaN that Python writes.
+        frame = (pl.read_json if is_array else pl.read_ndjson)(
+            text.encode(), infer_schema_length=None
+        )
+    except (
+        pl.exceptions.PolarsError
+    ):  # It takes neither mixed types nor the NaN that Python writes.
         records = [*chain.from_iterable(_pages(path, text, is_array))]
         frame = of_records(records, dict.fromkeys(chain.from_iterable(records)))
     return frame.columns, frame, 1
@@ -76,7 +89,9 @@ def _json(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
 def _pages(path: Path, text: str, is_array: bool) -> Iterator[list[dict[str, Any]]]:
     """Decodes the records a few at a time, so that they are never all in memory."""
     try:
-        items: Iterator[Any] = iter(msgspec.json.decode(text, type=list[msgspec.Raw])) if is_array else _lines(text)
+        items: Iterator[Any] = (
+            iter(msgspec.json.decode(text, type=list[msgspec.Raw])) if is_array else _lines(text)
+        )
         numbered = enumerate(items, 1)
         while page := [_record(path, number, item) for number, item in islice(numbered, JSON_PAGE)]:
             yield page
@@ -93,13 +108,19 @@ def _record(path: Path, number: int, item: str | msgspec.Raw) -> dict[str, Any]:
         return _objects.decode(item)
     line = item.strip() if isinstance(item, str) else bytes(item)
     try:
-        return {**json.loads(line or "{}", parse_constant=lambda name: None if name == "NaN" else float(name))}
+        return {
+            **json.loads(
+                line or "{}", parse_constant=lambda name: None if name == "NaN" else float(name)
+            )
+        }
     except (ValueError, TypeError) as error:
         cause = getattr(error, "msg", "it is no JSON object")
-        raise InvalidInput(f"{path}, row {number}: {cause}. Put one JSON object on each line.") from None
+        raise InvalidInput(
+            f"{path}, row {number}: {cause}. Put one JSON object on each line."
+        ) from None
 
 
-def _workbook(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
+def _workbook(path: Path, score: HeaderScore) -> tuple[list[str], pl.DataFrame, int]:
     """The sheet with the best header. Every cell is read as text, as from a CSV."""
     sizes.check_workbook(path)
     book = fastexcel.read_excel(path)
@@ -108,26 +129,41 @@ def _workbook(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
         return book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
 
     def best_header(sheet: pl.DataFrame) -> tuple[list[str], int]:
-        tops = [([cell or "" for cell in row], at) for at, row in enumerate(sheet.head(HEADER_ROWS).rows())]
-        return max(tops, key=lambda top: fit(top[0]), default=([], 0))
+        tops = [
+            ([cell or "" for cell in row], at)
+            for at, row in enumerate(sheet.head(HEADER_ROWS).rows())
+        ]
+        return max(tops, key=lambda top: score(top[0]), default=([], 0))
 
-    sheet = max(map(load, book.sheet_names), key=lambda sheet: fit(best_header(sheet)[0]), default=pl.DataFrame())
+    sheet = max(
+        map(load, book.sheet_names),
+        key=lambda sheet: score(best_header(sheet)[0]),
+        default=pl.DataFrame(),
+    )
     header, at = best_header(sheet)
     return header, sheet.slice(at + 1), at + 2
 
 
-def _delimited(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
+def _delimited(path: Path, score: HeaderScore) -> tuple[list[str], pl.DataFrame, int]:
     """The header is the first line that, under some separator, names the most required columns."""
     text = _text(path)
     lines = text[:TOP].split("\n")[:HEADER_ROWS]
-    tops = [(next(csv.reader([line], delimiter=s), []), at, s) for at, line in enumerate(lines) for s in SEPARATORS]
-    header, at, separator = max(tops, key=lambda top: (fit(top[0]), len(top[0]) if fit(top[0]) else -top[1]))
-    if not fit(header):
+    tops = [
+        (next(csv.reader([line], delimiter=s), []), at, s)
+        for at, line in enumerate(lines)
+        for s in SEPARATORS
+    ]
+    header, at, separator = max(
+        tops, key=lambda top: (score(top[0]), len(top[0]) if score(top[0]) else -top[1])
+    )
+    if not score(header):
         return max((top[0] for top in tops[: len(SEPARATORS)]), key=len), pl.DataFrame(), 1
     sizes.check_table(path, text.count("\n") - at - 1, len(header))
     schema = {f"column_{place}": pl.String for place in range(len(header))}
     try:
-        frame = pl.read_csv(text.encode(), has_header=False, skip_lines=at, separator=separator, schema=schema)
+        frame = pl.read_csv(
+            text.encode(), has_header=False, skip_lines=at, separator=separator, schema=schema
+        )
     except pl.exceptions.PolarsError:
         _locate_fault(path, islice(text.splitlines(keepends=True), at, None), separator, at)
         raise
@@ -136,7 +172,8 @@ def _delimited(path: Path, fit: Fit) -> tuple[list[str], pl.DataFrame, int]:
 
 def _locate_fault(path: Path, lines: Iterable[str], separator: str, skipped: int) -> None:
     rows = csv.reader(lines, delimiter=separator, strict=True)
-    width, start = len(next(rows)), 2
+    width = len(next(rows))
+    start = 2
     try:
         for row in rows:
             if len(row) > width:

@@ -50,43 +50,83 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def read_sheet(path: Path, required: Collection[str], known: Iterable[str], reading: Reading) -> Sheet:
-    """Columns that match a required or known name get that name's spelling."""
-    ours = {key(name): name for name in (*known, *required) if name not in reading.columns}
-    ours |= {key(theirs): name for name, theirs in reading.columns.items()}
-    header, frame, first = formats.read(path, lambda cells: len({ours.get(key(c)) for c in cells} & {*required}))
+def read_sheet(
+    path: Path, required: Collection[str], known: Iterable[str], reading: Reading
+) -> Sheet:
+    """Reads a file. Columns that match a required or known name get that name's spelling."""
+    naming = _Naming(required, known, reading)
+    header, frame, first_row = formats.read(path, naming.required_among)
     header = [cell.strip() for cell in header]
-    for name in (*reading.columns.values(), *reading.ignore):
-        if key(name) not in map(key, header):
-            raise InvalidInput(f"{path} has no column `{name}`.{suggestion(name, header) or ' Check its header.'}")
-    for name in required:
-        if name not in (ours.get(key(cell)) for cell in header):
-            found = ", ".join(header[:12])[:300]
-            raise InvalidInput(f"{path} has no column `{name}`, among: {found}. Name it with --column {name}=THEIRS.")
-
-    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum, pl.Null).cast(pl.String))
-    frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-    # Where even our own names are restyled, the other headers have been restyled too.
-    restyled = all(
-        c != c.lower() for c in header if ours.get(key(c)) in required and ours[key(c)] not in reading.columns
-    )
-    restyled &= any(name not in reading.columns for name in required)
-    spaces_are_style = "label_source" not in header  # Our own export has the names that the bot sent.
+    _require_columns(path, header, naming)
     headers: dict[str, str] = {}
     columns = []
-    for cell, column in zip(header, frame, strict=True):
-        if not cell or cell.startswith("Unnamed: ") or key(cell) in map(key, reading.ignore):
+    for cell, name, column in zip(header, naming.names(header), _trimmed(frame), strict=True):
+        if name is None:
             continue
-        name = ours.get(key(cell)) or (
-            re.sub(r"[\s-]+", "_", cell.lower()) if restyled or (" " in cell and spaces_are_style) else cell
-        )
-        check_name(name)
         if name in headers:
-            raise InvalidInput(f"{path} has two columns for `{name}`: `{headers[name]}` and `{cell}`. Rename one.")
+            both = f"`{headers[name]}` and `{cell}`"
+            raise InvalidInput(f"{path} has two columns for `{name}`: {both}. Rename one.")
+        check_name(name)
         headers[name] = cell
         columns.append(column.alias(name))
     frame = pl.DataFrame(columns)
-    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if not filled.any():
+    is_filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    if not is_filled.any():
         raise InvalidInput(f"{path} has a header but no rows.")
-    return Sheet(path, frame.filter(filled), filled.arg_true() + first, headers, reading)
+    return Sheet(path, frame.filter(is_filled), is_filled.arg_true() + first_row, headers, reading)
+
+
+class _Naming:
+    """Gives a file's columns our names."""
+
+    def __init__(self, required: Collection[str], known: Iterable[str], reading: Reading) -> None:
+        self.required = required
+        self.reading = reading
+        self._ours = {
+            key(name): name for name in (*known, *required) if name not in reading.columns
+        }
+        self._ours |= {key(theirs): name for name, theirs in reading.columns.items()}
+
+    def ours(self, cell: str) -> str | None:
+        return self._ours.get(key(cell))
+
+    def required_among(self, cells: Iterable[str]) -> int:
+        return len({*map(self.ours, cells)} & {*self.required})
+
+    def names(self, header: list[str]) -> list[str | None]:
+        """Gives each column's name, or None for one that is left out."""
+        ignored = {*map(key, self.reading.ignore)}
+        is_restyled = self._is_restyled(header)
+        is_export = "label_source" in header  # It has the names that the bot sent, spaces and all.
+        names: list[str | None] = []
+        for cell in header:
+            if not cell or cell.startswith("Unnamed: ") or key(cell) in ignored:
+                names.append(None)
+            elif is_restyled or (" " in cell and not is_export):
+                names.append(self.ours(cell) or re.sub(r"[\s-]+", "_", cell.lower()))
+            else:
+                names.append(self.ours(cell) or cell)
+        return names
+
+    def _is_restyled(self, header: list[str]) -> bool:
+        """Where even our own names have capitals, the other headers have been given them too."""
+        unmapped = {*self.required} - self.reading.columns.keys()
+        own = [cell for cell in header if self.ours(cell) in unmapped]
+        return bool(own) and all(cell != cell.lower() for cell in own)
+
+
+def _require_columns(path: Path, header: list[str], naming: _Naming) -> None:
+    for name in (*naming.reading.columns.values(), *naming.reading.ignore):
+        if key(name) not in map(key, header):
+            remedy = suggestion(name, header) or " Check its header."
+            raise InvalidInput(f"{path} has no column `{name}`.{remedy}")
+    for name in naming.required:
+        if name not in map(naming.ours, header):
+            found = ", ".join(header[:12])[:300]
+            remedy = f"Name it with --column {name}=THEIRS."
+            raise InvalidInput(f"{path} has no column `{name}`, among: {found}. {remedy}")
+
+
+def _trimmed(frame: pl.DataFrame) -> pl.DataFrame:
+    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum, pl.Null).cast(pl.String))
+    return frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))

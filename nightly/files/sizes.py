@@ -22,7 +22,9 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>\s
 def check_bytes(path: Path, size: int) -> None:
     """Takes the size of the file, or of what it unpacks to."""
     if size > limits.FILE_BYTES:
-        raise InvalidInput(f"{path} holds {size:,} bytes, and the limit is {limits.FILE_BYTES:,}. {_SPLIT}.")
+        raise InvalidInput(
+            f"{path} holds {size:,} bytes, and the limit is {limits.FILE_BYTES:,}. {_SPLIT}."
+        )
 
 
 def check_table(path: Path, rows: int, columns: int) -> None:
@@ -32,7 +34,9 @@ def check_table(path: Path, rows: int, columns: int) -> None:
             f"{path} has {columns:,} columns or more, and the limit is {limits.FEATURES:,}. Remove some."
         )
     if rows > limits.FILE_ROWS:
-        raise InvalidInput(f"{path} has {rows:,} rows or more, and the limit is {limits.FILE_ROWS:,}. {_SPLIT}.")
+        raise InvalidInput(
+            f"{path} has {rows:,} rows or more, and the limit is {limits.FILE_ROWS:,}. {_SPLIT}."
+        )
     if rows * columns > limits.FILE_CELLS:
         raise InvalidInput(
             f"{path} has {rows:,} rows of {columns:,} columns, and the limit is {limits.FILE_CELLS:,} cells. {_SPLIT}."
@@ -43,7 +47,9 @@ def check_parquet(path: Path) -> None:
     """The rows are counted from the file's footer, and its text is measured without being kept."""
     table = pl.scan_parquet(path, glob=False)
     check_table(path, table.select(pl.len()).collect().item(), len(table.collect_schema()))
-    lengths = table.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum()).collect(engine="streaming")
+    lengths = table.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum()).collect(
+        engine="streaming"
+    )
     check_bytes(path, sum(column.sum() for column in lengths))  # type: ignore[misc]
 
 
@@ -77,10 +83,14 @@ def check_workbook(path: Path) -> None:
 
 
 def too_deep(path: Path) -> InvalidInput:
-    return InvalidInput(f"{path} is nested more than {limits.FILE_NESTING} levels deep. Flatten it.")
+    return InvalidInput(
+        f"{path} is nested more than {limits.FILE_NESTING} levels deep. Flatten it."
+    )
 
 
-def _nested_keys(path: Path, value: object, place: tuple[str, ...], depth: int) -> Iterator[tuple[str, ...]]:
+def _nested_keys(
+    path: Path, value: object, place: tuple[str, ...], depth: int
+) -> Iterator[tuple[str, ...]]:
     if isinstance(value, dict | list) and depth > limits.FILE_NESTING:
         raise too_deep(path)
     if isinstance(value, dict):
@@ -118,4 +128,6 @@ def _extent(book: zipfile.ZipFile, member: str) -> tuple[int, str]:
 
 
 def _column_number(letters: str) -> int:
-    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+    return sum(
+        (ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters))
+    )

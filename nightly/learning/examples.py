@@ -1,12 +1,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from constraints import Kind
-from recovery.terms import Array
+from recovery.models.terms import Array
 
 SOURCES = ("automatic", "reviewed", "imported")
 """Of labels. Scores refer to the first of them that has any."""
@@ -35,16 +35,29 @@ class Examples:
     @classmethod
     def plain(cls, features: pl.DataFrame, names: Sequence[str], arm: Array, y: Array) -> Self:
         """Rows in the order of the log, each a call of its own, all labelled alike."""
-        rows, zeros = np.arange(len(y)), np.zeros(len(y), np.int8)
-        return cls(features, names, np.asarray(arm), np.asarray(y, float), rows, rows[::-1], zeros, zeros.astype(bool))
+        rows = np.arange(len(y))
+        zeros = np.zeros(len(y), np.int8)
+        return cls(
+            features,
+            names,
+            np.asarray(arm),
+            np.asarray(y, float),
+            rows,
+            rows[::-1],
+            zeros,
+            zeros.astype(bool),
+        )
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array) -> Self:
         """`rows` holds indices."""
-        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return replace(self, features=self.features[rows] if self.features.width else self.features, **arrays)  # type: ignore[arg-type]
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        features = self.features[rows] if self.features.width else self.features
+        return replace(self, features=features, **arrays)
 
     def relabelled(self, arm: Array, y: Array) -> Self:
         return replace(self, arm=arm, y=y.astype(float))

@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recovery.model import Triangle
-from recovery.terms import Array
+from recovery.models.format import Triangle
+from recovery.models.terms import Array
 
 CHUNK = 2048  # rows at a time, which keeps products in cache; they have the precision of x, and their sums double
 JITTER = 1e-10
 
-_quiet = np.errstate(invalid="ignore")  # OpenBLAS now and then raises this flag on a product that is sound.
+_quiet = np.errstate(
+    invalid="ignore"
+)  # OpenBLAS now and then raises this flag on a product that is sound.
 
 
 class Rows(NamedTuple):
@@ -59,13 +61,17 @@ def greatest_shift(rows: Rows, step: Array) -> float:
 
 def log_likelihood(rows: Rows, coefficients: Array) -> float:
     log_odds = rows.offset + rows.x @ coefficients
-    return float(rows.weight @ (rows.y * log_odds - np.maximum(log_odds, 0) - np.log1p(np.exp(-abs(log_odds)))))
+    return float(
+        rows.weight
+        @ (rows.y * log_odds - np.maximum(log_odds, 0) - np.log1p(np.exp(-abs(log_odds))))
+    )
 
 
 @_quiet
 def quadratic(rows: Rows, coefficients: Array) -> Quadratic:
     r, w = residuals(rows, coefficients)
-    root, size = np.sqrt(w, dtype=rows.x.dtype)[:, None], len(coefficients)
+    root = np.sqrt(w, dtype=rows.x.dtype)[:, None]
+    size = len(coefficients)
     curvature = np.zeros((size, size))
     for span in _chunks(len(r)):
         scaled = rows.x[span] * root[span]
@@ -100,7 +106,8 @@ class Probe:
 
 def maximise(rows: Rows, start: Array, tolerance: float = 1e-7, firth: bool = False) -> Fit:
     """Newton's method. Under separation it does not converge, unless `firth` adds Jeffreys' prior."""
-    coefficients, jitter = start, JITTER * np.eye(len(start))
+    coefficients = start
+    jitter = JITTER * np.eye(len(start))
     for _ in range(200 if firth else 20):
         gradient, curvature = quadratic(rows, coefficients)
         covariance = np.linalg.inv(curvature + jitter)
@@ -110,7 +117,8 @@ def maximise(rows: Rows, start: Array, tolerance: float = 1e-7, firth: bool = Fa
             gradient += (leverage * (0.5 - p)) @ rows.x
             # The prior acts as that many more rows, so its step needs their curvature too.
             step = np.linalg.solve(
-                quadratic(rows._replace(weight=rows.weight + leverage), coefficients)[1] + jitter, gradient
+                quadratic(rows._replace(weight=rows.weight + leverage), coefficients)[1] + jitter,
+                gradient,
             )
         else:
             step = covariance @ gradient

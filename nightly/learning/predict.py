@@ -6,8 +6,8 @@ import polars as pl
 from nightly.learning.design import CHUNK, design
 from nightly.learning.examples import SOURCES, Examples
 from nightly.learning.logistic import expit
-from recovery.model import Regressions
-from recovery.terms import Array
+from recovery.models.format import Regressions
+from recovery.models.terms import Array
 
 
 def log_odds(model: Regressions, features: pl.DataFrame, count: int, names: list[str]) -> Array:
@@ -24,7 +24,9 @@ def chances(model: Regressions, examples: Examples) -> Array:
     """Of each row's own label, so at the level of its source. A name with no regression gets one half."""
     every = log_odds(model, examples.features, len(examples), [*examples.names])
     offsets = np.array([model.offsets.get(source, 0.0) for source in SOURCES])
-    return expit(np.nan_to_num(every[np.arange(len(examples)), examples.arm]) + offsets[examples.source])
+    return expit(
+        np.nan_to_num(every[np.arange(len(examples)), examples.arm]) + offsets[examples.source]
+    )
 
 
 def log_loss(y: Array, p: Array) -> Array:

@@ -1,5 +1,6 @@
 """The method of Bohus and others (2006): one stepwise logistic regression per strategy, stopped by BIC."""
 
+import warnings
 from collections.abc import Iterator
 from math import log
 
@@ -9,26 +10,29 @@ from nightly.learning import candidates, logistic
 from nightly.learning.design import design
 from nightly.learning.examples import SOURCES, Examples
 from nightly.learning.logistic import Fit, Rows
-from recovery.model import Effect, Regression, Regressions
-from recovery.scorer import Z95
-from recovery.terms import Array, Term
-
-LEADERS = 4  # candidates, at most, whose rank by score test is confirmed by an exact fit
-ROWS_PER_TERM = 5  # BIC charges almost nothing for a term when there are only a few rows
-ROUGH = 1e-2  # Newton's tolerance during the search; the likelihood is then right to about its fourth power
+from nightly.learning.settings import SETTINGS
+from recovery.models.format import Effect, Regression, Regressions
+from recovery.models.scorer import Z95
+from recovery.models.terms import Array, Term
 
 
 def fit(examples: Examples) -> Regressions:
     terms: list[Term] = [(), *((factor,) for factor in candidates.factors(examples))]
     offsets = _source_offsets(examples)
-    used, fits = {0: 0}, {}
+    used = {0: 0}
+    fits = {}
     for name, index in examples.arms():
         z = design(examples.features, index, terms)
         rows = Rows(z, examples.y[index], np.ones(len(index)), offsets[examples.source[index]])
         columns = stepwise(rows)
         final = estimate(rows.columns(columns))
         places = [used.setdefault(column, len(used)) for column in columns]
-        effects = zip(places, final.coefficients.tolist(), np.sqrt(final.covariance.diagonal()).tolist(), strict=True)
+        effects = zip(
+            places,
+            final.coefficients.tolist(),
+            np.sqrt(final.covariance.diagonal()).tolist(),
+            strict=True,
+        )
         fits[name] = Regression(
             rows=len(index),
             successes=float(rows.y.sum()),
@@ -48,45 +52,69 @@ def fit(examples: Examples) -> Regressions:
 
 
 def estimate(rows: Rows) -> Fit:
-    """Maximum likelihood where it exists, and else Firth's bias-reduced estimate, which is always finite."""
+    """Fits by maximum likelihood where that exists, and else gives Firth's finite estimate.
+
+    statsmodels only warns of separation, so it is given the rows once a maximum is known to exist.
+    """
+    from statsmodels.genmod.families import Binomial
+    from statsmodels.genmod.generalized_linear_model import GLM
+
     start = np.zeros(rows.x.shape[1])
     plain = logistic.maximise(rows, start)
-    return plain if plain.converged else logistic.maximise(rows, start, firth=True)
+    if not plain.converged:
+        return logistic.maximise(rows, start, firth=True)
+    model = GLM(rows.y, rows.x, Binomial(), rows.offset, freq_weights=rows.weight, hasconst=True)
+    with warnings.catch_warnings(action="ignore"):  # It takes an exact fit for separation.
+        fit = model.fit(plain.coefficients)
+    return Fit(fit.params, fit.cov_params(), plain.log_likelihood, converged=True)
 
 
 def stepwise(rows: Rows) -> list[int]:
     """The columns of `rows.x` that are kept, in the order in which they entered. Column 0 is the intercept."""
     price = log(len(rows.y)) / 2
     columns = [0]
-    current = logistic.maximise(rows.columns([0]), np.zeros(1), ROUGH)
+    current = logistic.maximise(rows.columns([0]), np.zeros(1), SETTINGS.search_tolerance)
     while True:
         moves = [*_additions(rows, columns, current, price), *_removals(columns, current, price)]
-        tried = [(kept, logistic.maximise(rows.columns(kept), start, ROUGH)) for kept, start in moves]
-        best = max([(columns, current), *tried], key=lambda m: round(m[1].log_likelihood - price * len(m[0]), 6))
+        tried = [
+            (kept, logistic.maximise(rows.columns(kept), start, SETTINGS.search_tolerance))
+            for kept, start in moves
+        ]
+        best = max(
+            [(columns, current), *tried],
+            key=lambda m: round(m[1].log_likelihood - price * len(m[0]), 6),
+        )
         if best[0] is columns:
             return columns
         columns, current = best
 
 
-def _additions(rows: Rows, columns: list[int], current: Fit, price: float) -> Iterator[tuple[list[int], Array]]:
-    if len(columns) * ROWS_PER_TERM >= len(rows.y):
+def _additions(
+    rows: Rows, columns: list[int], current: Fit, price: float
+) -> Iterator[tuple[list[int], Array]]:
+    if len(columns) * SETTINGS.rows_per_term >= len(rows.y):
         return
     probe = logistic.Probe(inside := rows.columns(columns), current.coefficients, rows.x)
-    (gradient, raw), cross = probe.of_columns(), probe.cross(inside.x)
+    (gradient, raw) = probe.of_columns()
+    cross = probe.cross(inside.x)
     information = raw - (cross * (current.covariance @ cross)).sum(0)
     new = information > 1e-6 * raw + 1e-8  # Not constant, and no copy of what is in the model.
     new[columns] = False
     gain = np.where(new, gradient**2 / (2 * np.where(new, information, 1)), 0)
-    for column in np.argsort(-gain, kind="stable")[:LEADERS]:
-        if gain[column] > 0.6 * max(gain.max(), price):
+    for column in np.argsort(-gain, kind="stable")[: SETTINGS.leaders]:
+        if gain[column] > SETTINGS.leader_share * max(gain.max(), price):
             yield [*columns, int(column)], np.append(current.coefficients, 0)
 
 
 def _removals(columns: list[int], current: Fit, price: float) -> Iterator[tuple[list[int], Array]]:
     loss = current.coefficients**2 / (2 * np.abs(current.covariance.diagonal()))
-    for at in np.argsort(loss[1:])[:LEADERS] + 1:
-        if loss[at] < 1.2 * price:
-            start = np.delete(current.coefficients, at) if current.converged else np.zeros(len(columns) - 1)
+    for at in np.argsort(loss[1:])[: SETTINGS.leaders] + 1:
+        if loss[at] < SETTINGS.removal_margin * price:
+            start = (
+                np.delete(current.coefficients, at)
+                if current.converged
+                else np.zeros(len(columns) - 1)
+            )
             yield columns[:at] + columns[at + 1 :], start
 
 
@@ -101,6 +129,8 @@ def _source_offsets(examples: Examples) -> Array:
         # A made-up row for each offset holds it at zero where no strategy has both sources.
         anchors = np.eye(x.shape[1])[-len(others) :]
         y = np.append((np.bincount(place, examples.y) + 0.5) / (counts + 1), [0.5] * len(others))
-        rows = Rows(np.vstack([x, anchors]), y, np.append(counts, [1.0] * len(others)), np.zeros(len(y)))
+        rows = Rows(
+            np.vstack([x, anchors]), y, np.append(counts, [1.0] * len(others)), np.zeros(len(y))
+        )
         offsets[others] = estimate(rows).coefficients[-len(others) :]
     return offsets

@@ -1,6 +1,6 @@
 """For a bot that talks to a running service. Nothing here raises into a live call, or waits past its deadline."""
 
 from recovery.client.clients import AsyncClient, Client
-from recovery.messages import Cap
+from recovery.protocol.messages import Cap
 
 __all__ = ["AsyncClient", "Cap", "Client"]

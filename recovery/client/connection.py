@@ -9,17 +9,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 from urllib.parse import quote
 
 import msgspec
 
 from recovery.client.outbox import Failed, Outbox, Refused
-from recovery.events import new_id
+from recovery.config.prompts import fill, wordings
 from recovery.features import usable
 from recovery.forks import now_and_after_fork
 from recovery.history import History
-from recovery.messages import (
+from recovery.ids import new_id
+from recovery.protocol.messages import (
     REPORT_PATHS,
     Answer,
     Cap,
@@ -30,19 +31,20 @@ from recovery.messages import (
     Report,
     RewardReport,
     TurnReport,
-    by_name,
     checked,
     plain,
 )
-from recovery.prompts import fill, wordings
-
-A = TypeVar("A", bound=Answer)
+from recovery.protocol.methods import AnyAnswer, Fields, Reporting
 
 OPEN_CALLS = 50_000  # whose turn counts are kept
 THREADS = 32  # requests under way at once
 USUAL_CAP = Cap(8, None, "Let me get someone to help.")  # as in the starter config
 UNAVAILABLE = (408, 429, 502, 503, 504)  # statuses that say nothing about the request itself
 
+_TURN_PATHS: dict[type, tuple[str, bool]] = {
+    Decision: ("/v1/decisions", False),
+    Grounding: ("/v1/groundings", True),
+}
 _logger = logging.getLogger("recovery.client")
 
 
@@ -56,17 +58,19 @@ _encode = msgspec.json.Encoder(enc_hook=_as_json).encode
 
 
 @dataclass
-class Question(Generic[A]):
-    kind: type[A]
+class Question(Generic[AnyAnswer]):
+    """A request for a decision that is on its way."""
+
+    kind: type[AnyAnswer]
     understood: bool | None
     """How it counts as a turn; None if it does not."""
     body: dict[str, Any]
-    reply: Future[A]
+    reply: Future[AnyAnswer]
     nonu_in_a_row: int = 0
 
 
-class Connection:
-    """`url` and `key` default to RECOVERY_URL and RECOVERY_BOT_KEY.
+class Connection(Reporting):
+    """What both clients share. `url` and `key` default to RECOVERY_URL and RECOVERY_BOT_KEY.
 
     `deadline` is in seconds. `fallback` is said when no decision comes, until a run of failures reaches
     the cap that the service last told of, or else `cap`. `on_drop` is given each report that will never
@@ -86,7 +90,10 @@ class Connection:
     ) -> None:
         self._url = url or os.environ.get("RECOVERY_URL", "http://127.0.0.1:8000")
         self._key = key or os.environ.get("RECOVERY_BOT_KEY", "")
-        self._deadline, self._fallback, self._queue_size, self._on_drop = deadline, fallback, queue_size, on_drop
+        self._deadline = deadline
+        self._fallback = fallback
+        self._queue_size = queue_size
+        self._on_drop = on_drop
         self._cap = cap
         self._calls: OrderedDict[str, History] = OrderedDict()
         now_and_after_fork(self, Connection._start)
@@ -94,43 +101,46 @@ class Connection:
     def _start(self) -> None:
         import httpx
 
-        headers = {"Authorization": f"Bearer {self._key}".strip(), "Content-Type": "application/json"}
-        self._http = httpx.Client(base_url=self._url, headers=headers, timeout=max(self._deadline, 2.0))
-        self._pool, self._counting = ThreadPoolExecutor(THREADS, "recovery-client"), threading.Lock()
-        self._outbox = Outbox(lambda r: self._post(REPORT_PATHS[type(r)], r), self._queue_size, self._on_drop)
+        headers = {
+            "Authorization": f"Bearer {self._key}".strip(),
+            "Content-Type": "application/json",
+        }
+        self._http = httpx.Client(
+            base_url=self._url, headers=headers, timeout=max(self._deadline, 2.0)
+        )
+        self._pool = ThreadPoolExecutor(THREADS, "recovery-client")
+        self._counting = threading.Lock()
+        self._outbox = Outbox(
+            lambda r: self._post(REPORT_PATHS[type(r)], r), self._queue_size, self._on_drop
+        )
 
     @property
     def dropped(self) -> int:
+        """This many reports will never reach the service."""
         return self._outbox.dropped
 
-    def _ask(
-        self, kind: type[A], point: str | None, call_id: str, features: object, options: dict[str, Any]
-    ) -> Question[A]:
-        path, understood = {
-            Decision: ("/v1/decisions", False),
-            Grounding: ("/v1/groundings", True),
-        }.get(kind) or (f"/v1/points/{quote(str(point), safe='')}/decisions", None)
-        body = _stamped(call_id, options)
+    def _send(self, kind: type[AnyAnswer], point: str, fields: Fields) -> Question[AnyAnswer]:
+        planned = (f"/v1/points/{quote(str(point), safe='')}/decisions", None)
+        path, understood = _TURN_PATHS.get(kind, planned)
+        body = _stamped(fields)
         question = Question(kind, understood, body, Future())
         try:
-            body["slots"] = by_name(options.get("slots"))
             if understood is not None:
                 with self._counting:
-                    history = self._history(call_id)
+                    history = self._history(body["call_id"])
                     body["turn"] = history.decide(plain(body.get("turn")), understood)
-                    question.nonu_in_a_row = int(history.features(body["turn"], ())["nonu_in_a_row"])
-            body["features"] = by_name(features)
-            question.reply = self._pool.submit(lambda: msgspec.json.decode(self._post(path, body), type=kind))
+                    question.nonu_in_a_row = int(
+                        history.features(body["turn"], ())["nonu_in_a_row"]
+                    )
+            question.reply = self._pool.submit(
+                lambda: msgspec.json.decode(self._post(path, body), type=kind)
+            )
         except Exception as error:
             question.reply.set_exception(error)
         return question
 
-    def _conclude(self, question: Question[A]) -> A:
-        """Call once the reply has come or the deadline has passed.
-
-        A turn that the service did not log is reported afterwards, or its gap would read as a success.
-        A planned step that it did not log spoils its episode.
-        """
+    def _conclude(self, question: Question[AnyAnswer]) -> AnyAnswer:
+        """Gives the answer, once the reply has come or the deadline has passed."""
         question.reply.cancel()
         try:
             answer = question.reply.result(0)
@@ -141,42 +151,62 @@ class Connection:
                 self._end_the_run(answer, question.body)
         if isinstance(answer, Decision) and answer.cap:
             self._cap = answer.cap
-        if not answer.logged and question.understood is not None:
-            understood = question.understood and not getattr(answer, "recovery", None)
-            turn = {"turn": question.body.get("turn"), "played_fallback": answer.reason == "client_fallback"}
-            self._report(TurnReport, question.body["call_id"], {"understood": understood, **turn}, count=False)
-        elif not answer.logged:
-            self._report(RewardReport, question.body["call_id"], {"played_fallback": True})
+        if not answer.logged:
+            self._report_gap(question, answer)
         return answer
 
-    def _improvised(self, kind: type[A]) -> A:
+    def _report_gap(self, question: Question[AnyAnswer], answer: Answer) -> None:
+        """A turn that was not logged would read as a success, and a step would spoil its episode."""
+        call_id = question.body.get("call_id")
+        if question.understood is None:
+            self._report(RewardReport, {"call_id": call_id, "played_fallback": True})
+            return
+        turn = {
+            "call_id": call_id,
+            "turn": question.body.get("turn"),
+            "understood": question.understood and not getattr(answer, "recovery", None),
+            "played_fallback": answer.reason == "client_fallback",
+        }
+        self._report(TurnReport, turn, is_counted=True)
+
+    def _improvised(self, kind: type[AnyAnswer]) -> AnyAnswer:
         own: dict[type, dict[str, Any]] = {
             Decision: {"strategy": None, "candidates": [], "prompt": self._fallback},
             Choice: {"action": None, "values": {}, "prompt": None},
-            Grounding: {"action": None, "values": {}, "prompt": None, "probability": 0.5, "states": {}},
+            Grounding: {
+                "action": None,
+                "values": {},
+                "prompt": None,
+                "probability": 0.5,
+                "states": {},
+            },
         }
         unknown: dict[str, Any] = dict.fromkeys(["decision_id", "propensity", "model_version"])
-        return kind(reason="client_fallback", blocked={}, degraded=True, logged=False, **unknown | own[kind])
+        return kind(
+            reason="client_fallback", blocked={}, degraded=True, logged=False, **unknown | own[kind]
+        )
 
     def _end_the_run(self, decision: Decision, body: dict[str, Any]) -> None:
         decision.strategy = self._cap.strategy
         decision.ends_call = True
         decision.prompt = wordings(self._cap.prompt)[0]
         with suppress(Exception):  # Nothing has checked the language and the slots.
-            slots = usable(body["slots"], {}).features
+            slots = usable(body.get("slots", {}), {}).features
             decision.prompt = fill(wordings(self._cap.prompt, body.get("language"))[0], slots)
 
-    def _report(self, kind: type[Report], call_id: str, fields: dict[str, Any], count: bool = True) -> None:
+    def _report(self, kind: type[Report], fields: Fields, is_counted: bool = False) -> None:
         try:
-            report = checked(_stamped(call_id, fields), kind)
+            report = checked(_stamped(fields), kind)
             with self._counting:
-                if isinstance(report, TurnReport) and count:
-                    report.turn = self._history(call_id).report(report.turn, report.understood)
+                if isinstance(report, TurnReport) and not is_counted:
+                    history = self._history(report.call_id)
+                    report.turn = history.report(report.turn, report.understood)
                 elif isinstance(report, EndReport):
-                    self._calls.pop(call_id, None)
+                    self._calls.pop(report.call_id, None)
         except Exception as error:
-            return self._outbox.drop(fields, str(error))
-        self._outbox.put(report)
+            self._outbox.drop(fields, str(error))
+        else:
+            self._outbox.put(report)
 
     def _history(self, call_id: str) -> History:
         history = self._calls.setdefault(call_id, History())
@@ -190,7 +220,9 @@ class Connection:
         if response.is_success or response.status_code in UNAVAILABLE:
             return response.raise_for_status().content
         if response.is_redirect:
-            raise Refused(f"the service redirects to {response.headers.get('Location')}. Give the client that URL.")
+            raise Refused(
+                f"the service redirects to {response.headers.get('Location')}. Give the client that URL."
+            )
         error = Failed if response.is_server_error else Refused
         raise error(f"{response.status_code} {response.text[:500]}")
 
@@ -200,6 +232,6 @@ class Connection:
         self._http.close()
 
 
-def _stamped(call_id: str, fields: dict[str, Any]) -> dict[str, Any]:
+def _stamped(fields: Fields) -> Fields:
     """The id makes a retry harmless, and the time keeps a late report in its place."""
-    return {"call_id": call_id, "event_id": new_id(), "timestamp": datetime.now(UTC), **fields}
+    return {"event_id": new_id(), "timestamp": datetime.now(UTC), **fields}

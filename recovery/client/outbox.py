@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from weakref import WeakSet
 
-from recovery.messages import Report
+from recovery.protocol.messages import Report
 
 FIRST_PAUSE = 0.05  # seconds between tries, which doubles
 LONGEST_PAUSE = 2.0
@@ -43,7 +43,12 @@ class _Waiting:
 class Outbox:
     """Sends reports in order, but for one at which the service fails, which goes to the back."""
 
-    def __init__(self, send: Callable[[Report], object], size: int, on_drop: Callable[[object], object] | None) -> None:
+    def __init__(
+        self,
+        send: Callable[[Report], object],
+        size: int,
+        on_drop: Callable[[object], object] | None,
+    ) -> None:
         self.dropped = 0
         self._send = send
         self._size = size
@@ -66,7 +71,9 @@ class Outbox:
                 self._waiting.append(_Waiting(report))
                 self._is_sending = True
         if not has_room:
-            self.drop(report, "the client is closed" if self._closed.is_set() else "the queue is full")
+            self.drop(
+                report, "the client is closed" if self._closed.is_set() else "the queue is full"
+            )
         elif needs_sender:
             self._start_sender()
 
@@ -134,7 +141,9 @@ class Outbox:
         except Failed as error:
             waiting.failures += 1
             if waiting.failures < TRIES:
-                _logger.warning("The service failed at a report, which will be sent again: %s", error)
+                _logger.warning(
+                    "The service failed at a report, which will be sent again: %s", error
+                )
                 self._take_out(waiting, to_the_back=True)
                 return False
             self.drop(waiting.report, f"the service failed at it {TRIES} times: {error}")
@@ -157,20 +166,29 @@ def _is_exiting() -> bool:
     """Says whether only outboxes keep the process alive."""
     if threading.main_thread().is_alive():
         return False
-    return not any(t.is_alive() and not t.daemon and t.name != _SENDER for t in threading.enumerate())
+    return not any(
+        t.is_alive() and not t.daemon and t.name != _SENDER for t in threading.enumerate()
+    )
 
 
 def _flush_on_sigterm() -> None:
     """A program that handles SIGTERM itself is left to do so, and its reports are sent as it exits."""
-    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+    if (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    ):
         signal.signal(signal.SIGTERM, _flush_and_end)
 
 
 def _flush_and_end(number: int, _: object) -> None:
     deadline = time.monotonic() + EXIT_SECONDS
     for outbox in [*_outboxes]:
-        if outbox._process == os.getpid() and not outbox.flush(max(0.0, deadline - time.monotonic())):
+        if outbox._process == os.getpid() and not outbox.flush(
+            max(0.0, deadline - time.monotonic())
+        ):
             outbox._drop_all("the service could not be reached before the process was stopped")
-    if signal.getsignal(signal.SIGTERM) is _flush_and_end:  # Else a later handler has called this one.
+    if (
+        signal.getsignal(signal.SIGTERM) is _flush_and_end
+    ):  # Else a later handler has called this one.
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)

@@ -1,69 +1,101 @@
 """What to do about an understood turn: the action of highest expected utility, Σ P(state)·U(action, state)."""
 
-from random import Random
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
 
-from recovery import config
-from recovery.events import GROUNDING, Decided, Features
+from msgspec.structs import asdict
+
+from recovery.config.compiled import Config
+from recovery.events import Decided, Features
 from recovery.history import History
-from recovery.messages import Grounding
-from recovery.model import GroundingModel
-from recovery.points.point import Point
-from recovery.scorer import Scorer
-from recovery.selector import Pick, select
-from recovery.setup import Setup
+from recovery.models.format import GroundingModel, Model
+from recovery.models.scorer import Scorer
+from recovery.points import selector
+from recovery.points.base import ESTIMATE_DIGITS, Point
+from recovery.points.selector import Distribution
+from recovery.protocol.messages import RECOVERY, Answer, Decision, Grounding
 
 Utilities = dict[str, dict[str, float]]
 
 
 class Belief(NamedTuple):
+    """Each state's probability, and each action's expected utility."""
+
     states: dict[str, float]
     values: dict[str, float]
 
 
-def utilities(grounding: config.Grounding, model: GroundingModel | None) -> Utilities:
-    learned = (model.utilities if model and grounding.learn_utilities else None) or {}
-    return {
-        name: {state: learned.get(name, {}).get(state, utility) for state, utility in action.utility.items()}
-        for name, action in grounding.actions.items()
-    }
+class GroundingPoint(Point[Belief]):
+    """Chooses whether to accept, confirm or reject. A rejection goes on to recovery."""
 
+    kind = "grounding"
+    understood = True
 
-class GroundingPoint(Point[Belief, Grounding]):
-    def __init__(self, setup: Setup, grounding: config.Grounding, model: GroundingModel | None) -> None:
-        self.menu = setup.menus[GROUNDING]
-        self._states, self._actions = grounding.states, grounding.actions
-        self._utilities = utilities(grounding, model)
-        self._explore = setup.config.policy.explore if grounding.explore is None else grounding.explore
-        fits = model.states if model else None
-        self._scorer = Scorer(fits) if fits and [*fits.by_name] == modelled(self._states) else None
+    def __init__(self, config: Config, name: str, model: Model | None) -> None:
+        super().__init__(config, name, model)
+        assert config.grounding
+        section = config.grounding
+        self._states = section.states
+        self._actions = section.actions
+        self._explore = config.policy.explore if section.explore is None else section.explore
+        self.regressions = model.regressions if model else None
+        is_current = self.regressions and [*self.regressions.by_name] == modelled(self._states)
+        self._scorer = Scorer(self.regressions) if self.regressions and is_current else None
+        learned = model.utilities if isinstance(model, GroundingModel) else None
+        self.learned_utilities = (learned or {}) if section.learn_utilities else {}
+        self.utilities = {name: self._utilities_of(name) for name in self._actions}
         # To learn the states it is enough to ask; to learn utilities, every action must be tried.
-        asks = any(action.reveals for action in self._actions.values()) and not grounding.learn_utilities
-        self._weights = {name: float(action.reveals or not asks) for name, action in self._actions.items()}
-
-    def enter(self, history: History, turn: int | None) -> int:
-        return history.decide(turn, understood=True)
+        can_ask = any(action.reveals for action in self._actions.values())
+        only_asks = can_ask and not section.learn_utilities
+        self._weights = {
+            name: float(action.reveals or not only_asks) for name, action in self._actions.items()
+        }
 
     def assess(self, features: Features) -> Belief:
         states = dict(zip(self._states, self._chances(features), strict=True))
-        return Belief(states, {a: sum([states[s] * u for s, u in row.items()]) for a, row in self._utilities.items()})
+        values = {
+            action: sum([states[state] * utility for state, utility in row.items()])
+            for action, row in self.utilities.items()
+        }
+        return Belief(states, values)
 
-    def pick(self, decided: Decided, view: Belief, rng: Random) -> Pick:
-        explore = self._explore if any(self._weights[action] for action in decided.allowed) else 0.0
-        return select(decided.allowed, view.values, explore, rng, "value", self._weights if explore else None)
+    def values(self, view: Belief) -> dict[str, float]:
+        return view.values
+
+    def distribution(self, allowed: Sequence[str], view: Belief) -> Distribution:
+        if not any(self._weights[action] for action in allowed):
+            return selector.distribution(allowed, view.values, 0.0, "value")
+        return selector.distribution(allowed, view.values, self._explore, "value", self._weights)
 
     def settle(self, decided: Decided, view: Belief, history: History) -> None:
-        decided.estimate = round(view.states[self._states[0]], 4) if self._scorer else None
-        if self.rejects(decided.action) and decided.turn == history.last_turn:
+        if self._scorer:
+            decided.estimate = round(view.states[self._states[0]], ESTIMATE_DIGITS)
+        if self._rejects(decided.action) and decided.turn == history.last_turn:
             history.awaiting = True
 
-    def answer(self, decided: Decided, view: Belief, common: dict[str, Any]) -> Grounding:
-        values = {action: view.values[action] for action in decided.allowed if action in view.values}
-        probability = view.states[self._states[0]]
-        return Grounding(action=decided.action, probability=probability, states=view.states, values=values, **common)
+    def answer(self, common: Answer, decided: Decided, view: Belief) -> Grounding:
+        return Grounding(
+            action=decided.action,
+            probability=view.states[self._states[0]],
+            states=view.states,
+            values=self._allowed_values(decided, view),
+            **asdict(common),
+        )
 
-    def rejects(self, action: str | None) -> bool:
+    def follow_up(self, answer: Answer, ask: Callable[[str], Answer]) -> None:
+        if isinstance(answer, Grounding) and self._rejects(answer.action):
+            answer.recovery = cast(Decision, ask(RECOVERY))
+            answer.prompt = answer.recovery.prompt
+            answer.instruction = answer.recovery.instruction
+            answer.ends_call = answer.recovery.ends_call
+
+    def _rejects(self, action: str | None) -> bool:
         return action in self._actions and self._actions[action].rejects
+
+    def _utilities_of(self, action: str) -> dict[str, float]:
+        learned = self.learned_utilities.get(action, {})
+        declared = self._actions[action].utility
+        return {state: learned.get(state, utility) for state, utility in declared.items()}
 
     def _chances(self, features: Features) -> list[float]:
         """Without a model, the first state has the bot's own `confidence`, and the others share the rest."""
@@ -72,7 +104,9 @@ class GroundingPoint(Point[Belief, Grounding]):
             chances = [score.estimate for score in self._scorer.score(features).values()]
         else:
             given = features.get("confidence")
-            chances = [float(given) if isinstance(given, int | float) and 0 <= given <= 1 else 1 / count]
+            chances = [
+                float(given) if isinstance(given, int | float) and 0 <= given <= 1 else 1 / count
+            ]
         if len(chances) == 1:
             return chances + [(1 - chances[0]) / (count - 1)] * (count - 1)
         total = sum(chances)

@@ -2,20 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from recovery import config
-from recovery.events import Decided, Features
-from recovery.features import level
-from recovery.history import History
-from recovery.messages import Choice, Reason
-from recovery.model import Axis, Plan
-from recovery.points.point import Point
-from recovery.selector import Pick, select
-from recovery.setup import Setup
-from recovery.terms import Array
+from recovery.config.compiled import Config
+from recovery.config.schema import PlannedSection
+from recovery.events import Features
+from recovery.features import level_key
+from recovery.models.format import Axis, Model, Plan
+from recovery.models.terms import Array
+from recovery.points import selector
+from recovery.points.base import Point
+from recovery.points.selector import Distribution
+from recovery.protocol.messages import Reason
 
 MIN_VISITS = 5.0  # of an action in a state, for its value to be trusted
 WIDTH = 0.7  # of a radial basis function, in distances between centres
@@ -27,19 +27,27 @@ class Outlook(NamedTuple):
     values: dict[str, float]
     visits: dict[str, float]
 
+    def trusted(self) -> list[str]:
+        """Gives the actions that were tried often enough for their value to be believed."""
+        return [action for action, visits in self.visits.items() if visits >= MIN_VISITS]
+
 
 def radial(axes: Sequence[Axis], values: Array) -> Array:
     """Normalised Gaussian bumps on a grid: (rows, axes) to (rows, centres). With no axes, a column of ones."""
     grid = np.ones((len(values), 1))
     for axis, column in zip(axes, values.T, strict=True):
-        place = (column.clip(axis.low, axis.high) - axis.low) * ((axis.centres - 1) / (axis.high - axis.low))
+        place = (column.clip(axis.low, axis.high) - axis.low) * (
+            (axis.centres - 1) / (axis.high - axis.low)
+        )
         bumps = np.exp((place[:, None] - np.arange(axis.centres)) ** 2 * (-0.5 / WIDTH**2))
         grid = (grid[:, :, None] * bumps[:, None, :]).reshape(len(values), -1)
     grid /= grid.sum(1, keepdims=True)
     return grid
 
 
-def contenders(point: config.Point, allowed: Sequence[str], trusted: Collection[str]) -> list[str]:
+def contenders(
+    point: PlannedSection, allowed: Sequence[str], trusted: Collection[str]
+) -> list[str]:
     """Another action may beat the default only where both have been tried often enough to compare."""
     default = point.default if point.default and point.default in allowed else allowed[0]
     return [action for action in allowed if action in trusted] if default in trusted else [default]
@@ -50,8 +58,11 @@ class PlanScorer:
         self._plan = plan
         self._zeros = [0.0] * int(np.prod([axis.centres for axis in plan.axes]))
         self._cells = {
-            tuple(cell.levels): np.array(
-                [[table.get(a, self._zeros) for a in actions] for table in (cell.weights, cell.visits)]
+            tuple(level and level_key(level) for level in cell.levels): np.array(
+                [
+                    [table.get(a, self._zeros) for a in actions]
+                    for table in (cell.weights, cell.visits)
+                ]
             )
             for cell in plan.cells
         }
@@ -59,55 +70,69 @@ class PlanScorer:
 
     def score(self, features: Features) -> Array:
         """Each action's value and the visits behind it: (2, actions)."""
-        key = tuple(level(features[name]) if name in features else None for name in self._plan.discrete)
+        key = tuple(
+            level_key(features[name]) if name in features else None for name in self._plan.discrete
+        )
         cell = self._cells.get(key, self._unseen)
         if not (axes := self._plan.axes):
             return cell[..., 0]
         given = [features.get(axis.feature) for axis in axes]
-        point = [v if isinstance(v, int | float) else axis.if_missing for v, axis in zip(given, axes, strict=True)]
+        point = [
+            v if isinstance(v, int | float) else axis.if_missing
+            for v, axis in zip(given, axes, strict=True)
+        ]
         return np.asarray(cell.dot(radial(axes, np.array([point], float))[0]))
 
 
-class PlannedPoint(Point[Outlook | None, Choice]):
-    def __init__(self, setup: Setup, name: str, plan: Plan | None) -> None:
-        point = self._point = setup.config.points[name]
-        self.menu = setup.menus[name]
-        self._explore = setup.config.policy.explore if point.explore is None else point.explore
-        current = plan and {*plan.discrete, *(axis.feature for axis in plan.axes)} == {*point.state}
-        self.plan = plan if current else None
-        self._scorer = PlanScorer(self.plan, point.actions) if self.plan else None
+class PlannedPoint(Point[Outlook | None]):
+    """Chooses at random until there is a plan, and by the plan from then on."""
 
-    def enter(self, history: History, turn: int | None) -> int:
-        return history.last_turn + 1 if turn is None else turn
+    kind = "planned"
+
+    def __init__(self, config: Config, name: str, model: Model | None) -> None:
+        super().__init__(config, name, model)
+        self._section = config.points[name]
+        explore = self._section.explore
+        self._explore = config.policy.explore if explore is None else explore
+        self.plan = model if isinstance(model, Plan) and self._has_our_state(model) else None
+        self._scorer = PlanScorer(self.plan, self._section.actions) if self.plan else None
 
     def assess(self, features: Features) -> Outlook | None:
-        """None before there is a plan."""
         if not self._scorer:
             return None
+        actions = self._section.actions
         values, visits = self._scorer.score(features).tolist()
-        return Outlook(*(dict(zip(self._point.actions, row, strict=True)) for row in (values, visits)))
+        return Outlook(
+            dict(zip(actions, values, strict=True)), dict(zip(actions, visits, strict=True))
+        )
 
-    def pick(self, decided: Decided, view: Outlook | None, rng: Random) -> Pick:
+    def values(self, view: Outlook | None) -> dict[str, float]:
         if view is None:
-            return select(decided.allowed, {}, 1.0, rng, weights=self._point.start)
-        best, reason = self.best(view, decided.allowed)
-        preference = {action: float(action == best) for action in decided.allowed}
-        return select(decided.allowed, preference, self._explore, rng, reason, self._point.start)
+            return {}
+        return {action: view.values[action] for action in view.trusted()}
+
+    def distribution(self, allowed: Sequence[str], view: Outlook | None) -> Distribution:
+        weights = self._section.start
+        if view is None:
+            return selector.distribution(allowed, {}, 1.0, weights=weights)
+        best, reason = self.best(view, allowed)
+        preference = {action: float(action == best) for action in allowed}
+        return selector.distribution(allowed, preference, self._explore, reason, weights)
 
     def best(self, view: Outlook, allowed: Sequence[str]) -> tuple[str, Reason]:
         """A default that the config names yields only to a lead of one standard error."""
         values, visits = view
-        rivals = contenders(self._point, allowed, [action for action in allowed if visits[action] >= MIN_VISITS])
-        best, default = max(rivals, key=values.__getitem__), self._point.default
+        rivals = contenders(self._section, allowed, view.trusted())
+        best = max(rivals, key=values.__getitem__)
+        default = self._section.default
         if self.plan and default and default in rivals and best != default:
-            error = self.plan.noise * (1 / visits[best] + 1 / visits[default]) ** 0.5
-            if values[best] - values[default] < error:
+            standard_error = self.plan.noise * (1 / visits[best] + 1 / visits[default]) ** 0.5
+            if values[best] - values[default] < standard_error:
                 return default, "default"
         return best, "value" if len(rivals) > 1 or len(allowed) == 1 else "default"
 
-    def answer(self, decided: Decided, view: Outlook | None, common: dict[str, Any]) -> Choice:
-        values = {a: view.values[a] for a in decided.allowed if view.visits.get(a, 0) >= MIN_VISITS} if view else {}
-        return Choice(action=decided.action, values=values, **common)
-
     def wording(self, action: str | None, language: str | None, rng: Random) -> str | None:
         return None
+
+    def _has_our_state(self, plan: Plan) -> bool:
+        return {*plan.discrete, *(axis.feature for axis in plan.axes)} == {*self._section.state}

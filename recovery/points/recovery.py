@@ -1,70 +1,98 @@
 """What to say about a non-understanding: the strategy with the highest upper bound."""
 
+from collections.abc import Sequence
 from random import Random
-from typing import Any
 
-from recovery.events import RECOVERY, Decided, Features, fingerprint
+from msgspec.structs import asdict
+
+from recovery.config.compiled import Config
+from recovery.config.prompts import every_wording, wordings
+from recovery.events import Decided, Features
 from recovery.history import History
-from recovery.messages import Candidate, Decision
-from recovery.model import Regressions
-from recovery.points.point import Point
-from recovery.prompts import every_wording
-from recovery.scorer import Scorer, unknown
-from recovery.selector import Pick, select
-from recovery.setup import Setup
+from recovery.ids import fingerprint
+from recovery.models.format import Model, Regression
+from recovery.models.scorer import Scorer, unknown
+from recovery.points import selector
+from recovery.points.base import ESTIMATE_DIGITS, Point
+from recovery.points.selector import Distribution
+from recovery.protocol.messages import Answer, Candidate, Decision
 
 Scores = dict[str, Candidate]
 
 
-class RecoveryPoint(Point[Scores, Decision]):
-    def __init__(self, setup: Setup, model: Regressions | None) -> None:
-        self.menu, self.fallback = setup.menus[RECOVERY], setup.config.fallback_prompt
-        self._setup, self._policy = setup, setup.config.policy
-        self._cap = self.menu.cap()
-        self._scorer = Scorer(model) if model else None
-        self._complete = model is not None and [*model.by_name] == setup.strategies
-        fits = {name: fit for name, fit in model.by_name.items() if name in setup.strategies} if model else {}
-        optimism = model.optimism if model else 0.0
-        self._wording_bounds = {
-            name: {text: w.mean + optimism * w.deviation for text, w in fit.wordings.items()}
-            for name, fit in fits.items()
-        }
-        # A strategy whose every wording is new is as good as untried, whatever its model says.
-        self._tried = {
-            name
-            for name, fit in fits.items()
-            if not fit.wordings or every_wording(self.menu.actions[name].prompt) & fit.wordings.keys()
-        }
+class RecoveryPoint(Point[Scores]):
+    """Chooses a strategy, and then one of its wordings, each by its upper bound."""
 
-    def enter(self, history: History, turn: int | None) -> int:
-        return history.decide(turn, understood=False)
+    kind = "recovery"
+    understood = False
+
+    def __init__(self, config: Config, name: str, model: Model | None) -> None:
+        super().__init__(config, name, model)
+        self.model = model.regressions if model else None
+        self._config = config
+        self._cap = self.menu.cap()
+        self._scorer = Scorer(self.model) if self.model else None
+        fits = self.model.by_name if self.model else {}
+        self._scores_all = [*fits] == config.modelled_strategies
+        self._fits = {name: fits[name] for name in config.modelled_strategies if name in fits}
+        self._tried = {name for name, fit in self._fits.items() if self._is_tried(name, fit)}
 
     def assess(self, features: Features) -> Scores:
         scores = self._scorer.score(features) if self._scorer else {}
-        if self._complete:
+        if self._scores_all:
             return scores
-        return {name: scores.get(name) or unknown(name) for name in self._setup.strategies}
+        return {
+            name: scores.get(name) or unknown(name) for name in self._config.modelled_strategies
+        }
 
-    def pick(self, decided: Decided, view: Scores, rng: Random) -> Pick:
-        if self._held_out(decided.call_id):
-            return Pick(self._setup.baseline.choose(decided.features, decided.allowed), 1.0, "holdout")
-        bounds = {name: view[name].bound for name in decided.allowed if name in self._tried}
-        return select(decided.allowed, bounds, self._policy.explore, rng)
+    def values(self, view: Scores) -> dict[str, float]:
+        return {name: view[name].bound for name in self._tried}
 
-    def choose_wording(self, action: str | None, options: list[str], rng: Random) -> str | None:
-        return select(options, self._wording_bounds.get(action or "", {}), self._policy.explore, rng).action
+    def distribution(self, allowed: Sequence[str], view: Scores) -> Distribution:
+        return selector.distribution(allowed, self.values(view), self._config.policy.explore)
+
+    def overrule(self, decided: Decided) -> Distribution | None:
+        if not self._is_held_out(decided.call_id):
+            return None
+        strategy = self._config.baseline_policy.choose(decided.features, decided.allowed)
+        return Distribution.certain(strategy, "holdout")
+
+    def wording(self, action: str | None, language: str | None, rng: Random) -> str | None:
+        prompt = self.menu.actions[action].prompt if action else self._config.fallback_prompt
+        options = wordings(prompt, language)
+        if len(options) == 1:
+            return options[0]
+        bounds = self._wording_bounds(action)
+        return (
+            selector.distribution(options, bounds, self._config.policy.explore).sample(rng).action
+        )
 
     def settle(self, decided: Decided, view: Scores, history: History) -> None:
         history.play(decided.turn or 0, decided.action)
-        decided.holdout = self._held_out(decided.call_id)
+        decided.holdout = self._is_held_out(decided.call_id)
         if decided.action in self._tried:
-            decided.estimate = round(view[decided.action].estimate, 4)
+            decided.estimate = round(view[decided.action].estimate, ESTIMATE_DIGITS)
 
-    def answer(self, decided: Decided, view: Scores, common: dict[str, Any]) -> Decision:
+    def answer(self, common: Answer, decided: Decided, view: Scores) -> Decision:
         candidates = [view[name] for name in decided.allowed if name in view]
-        return Decision(strategy=decided.action, candidates=candidates, cap=self._cap, **common)
+        return Decision(
+            strategy=decided.action, candidates=candidates, cap=self._cap, **asdict(common)
+        )
 
-    def _held_out(self, call_id: str) -> bool:
-        """By a hash of the id, so that every worker puts a whole call in the same group."""
-        share = self._policy.holdout
+    def _is_tried(self, strategy: str, fit: Regression) -> bool:
+        """A strategy whose every wording is new is as good as untried, whatever its model says."""
+        present = every_wording(self.menu.actions[strategy].prompt)
+        return not fit.wordings or not present.isdisjoint(fit.wordings)
+
+    def _wording_bounds(self, strategy: str | None) -> dict[str, float]:
+        if not self.model or strategy not in self._fits:
+            return {}
+        return {
+            text: offset.mean + self.model.optimism * offset.deviation
+            for text, offset in self._fits[strategy].wordings.items()
+        }
+
+    def _is_held_out(self, call_id: str) -> bool:
+        """It goes by a hash of the id, so that every worker puts a whole call in one group."""
+        share = self._config.policy.holdout
         return share > 0 and int(fingerprint(call_id.encode())[:8], 16) < share * 16**8

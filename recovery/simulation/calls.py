@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from recovery.engine import Engine
 from recovery.events import Features
-from recovery.messages import Decision
+from recovery.protocol.messages import Decision
 from recovery.simulation.signals import STATES
 from recovery.simulation.worlds import World
 
@@ -37,7 +37,9 @@ def regret(recoveries: Iterable[Recovery]) -> float:
     lost = at_random = 0.0
     for recovery in recoveries:
         if (chosen := recovery.decision.strategy) in recovery.chances:
-            allowed = [recovery.chances[candidate.strategy] for candidate in recovery.decision.candidates]
+            allowed = [
+                recovery.chances[candidate.strategy] for candidate in recovery.decision.candidates
+            ]
             lost += max(allowed) - recovery.chances[chosen]
             at_random += max(allowed) - sum(allowed) / len(allowed)
     return lost / at_random if at_random else 0.0
@@ -51,15 +53,25 @@ def outcome(chance: float, not_user: float, rng: Generator) -> Outcome:
     if draw > 1 - not_user:
         return "not_user"
     draw = rng.random()
-    return "hung_up" if draw < HANG_UP else "misunderstood" if draw > 1 - MISUNDERSTANDING else "not_understood"
+    return (
+        "hung_up"
+        if draw < HANG_UP
+        else "misunderstood"
+        if draw > 1 - MISUNDERSTANDING
+        else "not_understood"
+    )
 
 
-def play_call(engine: Engine, world: World, call_id: str, rng: Generator, day: int = 0) -> Iterator[Recovery]:
+def play_call(
+    engine: Engine, world: World, call_id: str, rng: Generator, day: int = 0
+) -> Iterator[Recovery]:
     """Reports every turn. A misunderstanding is denied at the turn after it."""
-    turn, on_course = 0, True
+    turn = 0
+    on_course = True
     for state in STATES:
         turn += 1
-        run, reply = 0, "not_understood" if rng.random() < FIRST_FAILURE else "understood"
+        run = 0
+        reply = "not_understood" if rng.random() < FIRST_FAILURE else "understood"
         while reply in ("not_understood", "not_user"):
             run += 1
             features = {**world.recogniser.hear(rng), "state": state}
@@ -67,7 +79,11 @@ def play_call(engine: Engine, world: World, call_id: str, rng: Generator, day: i
             decision = engine.decide(call_id, features, turn=turn)
             recovery = Recovery(call_id, turn, features, chances, decision)
             if decision.strategy is None or decision.strategy in chances:
-                chance = chances[decision.strategy] if decision.strategy else min(chances.values(), default=0.0)
+                chance = (
+                    chances[decision.strategy]
+                    if decision.strategy
+                    else min(chances.values(), default=0.0)
+                )
                 recovery.outcome = reply = outcome(chance, world.recipe.not_user, rng)
             if world.recipe.trap and decision.strategy == world.strategies[-1]:
                 on_course &= rng.random() > world.recipe.trap

@@ -7,8 +7,8 @@ from random import Random
 
 import numpy as np
 
+from recovery.config.compiled import Config
 from recovery.engine import Engine
-from recovery.setup import Setup
 from recovery.simulation.calls import Recovery, play_call
 from recovery.simulation.worlds import World
 from recovery.store.sqlite import SqliteStore
@@ -27,17 +27,28 @@ class Clock:
         return self.now
 
 
-def rehearsal(setup: Setup, store: Path, seed: int, clock: Callable[[], float]) -> Engine:
+def rehearsal(config: Config, store: Path, seed: int, clock: Callable[[], float]) -> Engine:
     """A repeatable engine on a store of its own, which need not survive a power cut."""
-    return Engine(setup, SqliteStore(store, durable=False), clock=clock, rng=Random(seed), deadline=inf, patience=inf)
+    return Engine(
+        config,
+        SqliteStore(store, durable=False),
+        clock=clock,
+        rng=Random(seed),
+        deadline=inf,
+        patience=inf,
+    )
 
 
 class Line:
     """`start` is the time of the first night. The config's own store is never touched."""
 
-    def __init__(self, setup: Setup, world: World, store: Path, seed: int = 0, start: float = 1_767_225_600) -> None:
-        self.world, self._start, self._clock = world, start, Clock(start)
-        self.engine = rehearsal(setup, store, seed, self._clock)
+    def __init__(
+        self, config: Config, world: World, store: Path, seed: int = 0, start: float = 1_767_225_600
+    ) -> None:
+        self.world = world
+        self._start = start
+        self._clock = Clock(start)
+        self.engine = rehearsal(config, store, seed, self._clock)
         self._rng = np.random.default_rng(seed)
 
     def night(self, day: int, size: int = PER_NIGHT) -> list[Recovery]:

@@ -8,8 +8,9 @@ from math import exp
 import numpy as np
 from numpy.random import Generator
 
-from recovery.events import RECOVERY, Features, Value
-from recovery.setup import Setup
+from recovery.config.compiled import Config
+from recovery.events import Features, Value
+from recovery.protocol.messages import RECOVERY
 
 STATES = ("greeting", "ask_place", "ask_time", "ask_route", "confirm", "results")
 NAMES = (  # A plain number, a skewed one and a flag, in turn.
@@ -38,7 +39,8 @@ def skewed(median: float, spread: float, whole: bool = False) -> Signal:
     mean = median * exp(spread**2 / 2)
     deviation = mean * (exp(spread**2) - 1) ** 0.5
     return Signal(
-        lambda z: round(median * exp(spread * z), None if whole else 5), lambda v: (float(v) - mean) / deviation
+        lambda z: round(median * exp(spread * z), None if whole else 5),
+        lambda v: (float(v) - mean) / deviation,
     )
 
 
@@ -47,16 +49,20 @@ def flag(above: float) -> Signal:
 
 
 def category(levels: list[str]) -> Signal:
-    return Signal(lambda z: levels[int(z * 1e6) % len(levels)], lambda v: 2.0 * (v == levels[0]) - 0.6, False)
+    return Signal(
+        lambda z: levels[int(z * 1e6) % len(levels)], lambda v: 2.0 * (v == levels[0]) - 0.6, False
+    )
 
 
 class Recogniser:
     """Reports every feature that the config declares, near the values that its rules test, and `extra` more."""
 
-    def __init__(self, setup: Setup, extra: int, rng: Generator) -> None:
+    def __init__(self, config: Config, extra: int, rng: Generator) -> None:
         self.signals = {"words": skewed(1.8, 0.8, whole=True), "clipping": skewed(0.008, 1.0)}
-        self.signals = _declared(setup) | {
-            name: signal for name, signal in self.signals.items() if setup.kinds.get(name, "number") == "number"
+        self.signals = _declared(config) | {
+            name: signal
+            for name, signal in self.signals.items()
+            if config.feature_kinds.get(name, "number") == "number"
         }
         for at in range(extra):
             unit = 10.0 ** rng.integers(-1, 4)
@@ -67,18 +73,23 @@ class Recogniser:
 
     def hear(self, rng: Generator) -> Features:
         draws = self._mixing @ rng.normal(size=CAUSES) + 0.8 * rng.normal(size=len(self.signals))
-        return {name: s.report(z) for (name, s), z in zip(self.signals.items(), draws.tolist(), strict=True)}
+        return {
+            name: s.report(z)
+            for (name, s), z in zip(self.signals.items(), draws.tolist(), strict=True)
+        }
 
 
-def _declared(setup: Setup) -> dict[str, Signal]:
+def _declared(config: Config) -> dict[str, Signal]:
     tested = defaultdict(list)
-    for rule in setup.menus[RECOVERY].rules:
+    for rule in config.menus[RECOVERY].rules:
         for name, value in rule.comparisons():
             tested[name].append(value)
     signals = {}
-    for name, kind in setup.config.features.items():
+    for name, kind in config.features.items():
         if kind == "number":
-            centre = float(np.mean([value for value in tested[name] if isinstance(value, float)] or [0.0]))
+            centre = float(
+                np.mean([value for value in tested[name] if isinstance(value, float)] or [0.0])
+            )
             signals[name] = number(centre, abs(centre) / 2 or 1.0)
         elif kind == "flag":
             signals[name] = flag(0.5)

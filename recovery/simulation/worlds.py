@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
+from recovery.config.compiled import Config
 from recovery.errors import NotFound
-from recovery.events import RECOVERY, Features
+from recovery.events import Features
 from recovery.history import History
-from recovery.setup import Setup
+from recovery.models.terms import Array
+from recovery.protocol.messages import RECOVERY
 from recovery.simulation.signals import STATES, Recogniser, Signal
-from recovery.terms import Array
 
 Cause = Callable[[Features], float]
 
@@ -56,15 +57,19 @@ RECIPES = {
 
 
 class World:
-    def __init__(self, setup: Setup, kind: str = "lets-go", seed: int = 0, **overrides: object) -> None:
+    def __init__(
+        self, config: Config, kind: str = "lets-go", seed: int = 0, **overrides: object
+    ) -> None:
         if kind not in RECIPES:
             raise NotFound(f"There is no world `{kind}`. Use one of: {', '.join(RECIPES)}.")
         self.recipe = recipe = replace(RECIPES[kind], **overrides)  # type: ignore[arg-type]
-        self.strategies = setup.strategies
+        self.strategies = config.modelled_strategies
         rng = np.random.default_rng([seed, *kind.encode()])
-        self.recogniser = Recogniser(setup, recipe.extra_features, rng)
+        self.recogniser = Recogniser(config, recipe.extra_features, rng)
         causes = _causes(self.recogniser, recipe.steps, rng)
-        self.cause_names = [str(name) for name in rng.permutation([*causes])[: max(recipe.relevant, 35)]]
+        self.cause_names = [
+            str(name) for name in rng.permutation([*causes])[: max(recipe.relevant, 35)]
+        ]
         self._causes = [causes[name] for name in self.cause_names]
         self.shared, self.own = self._draw(rng)
         self.own[-1, 0] += 1.5 * bool(recipe.trap)
@@ -75,34 +80,43 @@ class World:
         )
 
         if recipe.rate:
-            self._calibrate(setup, recipe.rate, rng)
+            self._calibrate(config, recipe.rate, rng)
 
     def chances(self, situation: Features, day: int = 0) -> dict[str, float]:
         """`situation` holds what was heard, `state`, `turn` and `nonu_in_a_row`."""
         changed = self.recipe.changes_on_day is not None and day >= self.recipe.changes_on_day
-        log_odds = (self._after if changed else self._before) @ [1.0, *(cause(situation) for cause in self._causes)]
+        log_odds = (self._after if changed else self._before) @ [
+            1.0,
+            *(cause(situation) for cause in self._causes),
+        ]
         chances = (1 - self.recipe.not_user) / (1 + np.exp(-log_odds))
         return dict(zip(self.strategies, chances.tolist(), strict=True))
 
-    def _calibrate(self, setup: Setup, rate: float, rng: Generator) -> None:
+    def _calibrate(self, config: Config, rate: float, rng: Generator) -> None:
         """Plays runs of failures under random choice, without an engine, and corrects the level each time."""
         for _ in range(3):
             chances: list[float] = []
             while len(chances) < 1000:
-                history, state = History(), int(rng.integers(len(STATES)))
+                history = History()
+                state = int(rng.integers(len(STATES)))
                 for turn in range(first := 1 + state + int(rng.poisson(0.5 * state)), first + 7):
                     situation = history.features(history.decide(turn, False), self.strategies)
                     situation |= self.recogniser.hear(rng) | {"state": STATES[state]}
-                    allowed = setup.menus[RECOVERY].offer(situation).allowed
+                    allowed = config.menus[RECOVERY].offer(situation).allowed
                     every = self.chances(situation)
-                    chances.append(float(np.mean([every[s] for s in allowed if s in every] or [rate])))
+                    chances.append(
+                        float(np.mean([every[s] for s in allowed if s in every] or [rate]))
+                    )
                     if rng.random() < chances[-1]:
                         break
-            self._before[:, 0] += (rate - np.mean(chances)) / (rate * (1 - rate / (1 - self.recipe.not_user)))
+            self._before[:, 0] += (rate - np.mean(chances)) / (
+                rate * (1 - rate / (1 - self.recipe.not_user))
+            )
 
     def _draw(self, rng: Generator) -> tuple[Array, Array]:
         """Shared effects (1 + causes,) and own effects (strategies, 1 + causes); the levels come first."""
-        recipe, count = self.recipe, len(self._causes)
+        recipe = self.recipe
+        count = len(self._causes)
 
         def sparse(level: float, size: tuple[int, float], among: int) -> Array:
             effects = np.zeros(count)
@@ -110,7 +124,10 @@ class World:
             effects[chosen] = rng.normal(0, size[1], len(chosen))
             return np.append(level, effects)
 
-        own = [sparse(rng.normal(0, recipe.strategy_spread), recipe.own, recipe.relevant) for _ in self.strategies]
+        own = [
+            sparse(rng.normal(0, recipe.strategy_spread), recipe.own, recipe.relevant)
+            for _ in self.strategies
+        ]
         return sparse(recipe.level, recipe.shared, max(recipe.relevant, 20)), np.array(own)
 
 

@@ -10,9 +10,20 @@ from typing import Any, TypeVar
 
 from recovery import atomic
 from recovery.errors import StoreRefused, StoreUnavailable
-from recovery.store import contract
-from recovery.store.contract import COPYING, FORMAT, HOLD, LATEST, PAGE, PATIENCE, WRITE_PAGE, Entry, Recall, Store
-from recovery.store.sqlite_pool import Pool
+from recovery.store import base
+from recovery.store.base import (
+    COPYING,
+    FORMAT,
+    HOLD,
+    LATEST,
+    PAGE,
+    PATIENCE,
+    WRITE_PAGE,
+    Entry,
+    Recall,
+    Store,
+)
+from recovery.store.sqlite_pool import ConnectionPool
 
 T = TypeVar("T")
 
@@ -34,10 +45,12 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _COLUMNS = ", ".join(Entry._fields)
-_SERVING = f"(SELECT body FROM documents WHERE name IN ('{HOLD}', '{LATEST}') ORDER BY name = '{LATEST}' LIMIT 1)"
+_DOCUMENT = "(SELECT body FROM documents WHERE name = ?)"
 _HISTORY = "(SELECT history FROM log WHERE call_id = ? ORDER BY step DESC LIMIT 1)"
 _BODY = "(SELECT body FROM log WHERE id = ?)"
-_IS_WHOLE_LOG = f"SELECT EXISTS (SELECT * FROM log) AND '{COPYING}' NOT IN (SELECT name FROM documents)"
+_IS_WHOLE_LOG = (
+    f"SELECT EXISTS (SELECT * FROM log) AND '{COPYING}' NOT IN (SELECT name FROM documents)"
+)
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -49,7 +62,7 @@ class SqliteStore(Store):
         self.path = path.resolve()
         self._synchronous = "FULL" if durable else "OFF"
         self._is_outdated = True
-        self._pool = Pool(self.path, self._set_up)
+        self._pool = ConnectionPool(self.path, self._set_up)
 
     def exists(self) -> bool:
         return self.path.exists()
@@ -58,19 +71,30 @@ class SqliteStore(Store):
         self._read("SELECT 1")
 
     def recall(self, call_ids: Collection[str], ids: Collection[str]) -> Recall:
-        columns = ", ".join([_SERVING, *[_HISTORY] * len(call_ids), *[_BODY] * len(ids)])
-        [(serving, *found)] = self._read(f"SELECT {columns}", (*call_ids, *ids))
+        columns = ", ".join(
+            [_DOCUMENT, _DOCUMENT, *[_HISTORY] * len(call_ids), *[_BODY] * len(ids)]
+        )
+        [(hold, latest, *found)] = self._read(f"SELECT {columns}", (HOLD, LATEST, *call_ids, *ids))
         return Recall(
-            {call_id: history for call_id, history in zip(call_ids, found, strict=False) if history},
+            {
+                call_id: history
+                for call_id, history in zip(call_ids, found, strict=False)
+                if history
+            },
             {id_: body for id_, body in zip(ids, found[len(call_ids) :], strict=True) if body},
-            serving,
+            hold,
+            latest,
         )
 
-    def append(self, entries: Sequence[Entry], patience: float = PATIENCE, urgent: bool = False) -> set[str]:
+    def append(
+        self, entries: Sequence[Entry], patience: float = PATIENCE, urgent: bool = False
+    ) -> set[str]:
         self._upgrade()
         rows = _slots(len(entries), "(?, ?, ?, ?, ?, NULL)")
         values = [*chain.from_iterable(entry[:-1] for entry in entries)]
-        taken, last = self._write(f"INSERT OR IGNORE INTO log ({_COLUMNS}) VALUES {rows}", values, patience)
+        taken, last = self._write(
+            f"INSERT OR IGNORE INTO log ({_COLUMNS}) VALUES {rows}", values, patience
+        )
         if taken == len(entries):
             return {entry.id for entry in entries}
         newest = "SELECT id FROM log WHERE position <= ? ORDER BY position DESC LIMIT ?"
@@ -105,10 +129,14 @@ class SqliteStore(Store):
         return int(self._read("SELECT coalesce(max(position), 0) FROM log")[0][0])
 
     def find(self, ids: Collection[str]) -> dict[str, bytes]:
-        return dict(self._read(f"SELECT id, body FROM log WHERE id IN ({_slots(len(ids))})", [*ids]))
+        return dict(
+            self._read(f"SELECT id, body FROM log WHERE id IN ({_slots(len(ids))})", [*ids])
+        )
 
     def call(self, call_id: str) -> list[Entry]:
-        rows = self._read(f"SELECT {_COLUMNS} FROM log WHERE call_id = ? ORDER BY position", [call_id])
+        rows = self._read(
+            f"SELECT {_COLUMNS} FROM log WHERE call_id = ? ORDER BY position", [call_id]
+        )
         return [*map(Entry._make, rows)]
 
     def remove(self, positions: Collection[int]) -> None:
@@ -126,7 +154,10 @@ class SqliteStore(Store):
             time.sleep(0.01)
 
     def get(self, name: str) -> bytes | None:
-        return next((body for (body,) in self._read("SELECT body FROM documents WHERE name = ?", [name])), None)
+        return next(
+            (body for (body,) in self._read("SELECT body FROM documents WHERE name = ?", [name])),
+            None,
+        )
 
     def put(self, name: str, document: bytes | None) -> None:
         if document is None:
@@ -150,11 +181,13 @@ class SqliteStore(Store):
         file = Path(f"{self.path}-{name}.lock")
         try:
             atomic.touch(file, owner=self.path)
-            held = FileLock(file, mode=atomic.PRIVATE).acquire(contract.LOCK_PATIENCE)
+            held = FileLock(file, mode=atomic.PRIVATE).acquire(base.LOCK_PATIENCE)
         except Timeout:
-            raise contract.lock_timeout(name) from None
+            raise base.lock_timeout(name) from None
         except OSError as error:
-            raise StoreUnavailable(f"Cannot lock {file}: {error.strerror}. Check its owner and its folder.") from None
+            raise StoreUnavailable(
+                f"Cannot lock {file}: {error.strerror}. Check its owner and its folder."
+            ) from None
         with held:
             yield
 
@@ -176,12 +209,18 @@ class SqliteStore(Store):
             self._is_outdated = False
 
     def _past(self, after: int, size: int, columns: str) -> list[Any]:
-        return self._read(f"SELECT {columns} FROM log WHERE position > ? ORDER BY position LIMIT ?", (after, size))
+        return self._read(
+            f"SELECT {columns} FROM log WHERE position > ? ORDER BY position LIMIT ?", (after, size)
+        )
 
     def _read(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
-        return self._attempt(lambda connection: connection.execute(statement, values).fetchall(), writes=False)
+        return self._attempt(
+            lambda connection: connection.execute(statement, values).fetchall(), writes=False
+        )
 
-    def _write(self, statement: str, values: Sequence[object], patience: float = PATIENCE) -> tuple[int, int | None]:
+    def _write(
+        self, statement: str, values: Sequence[object], patience: float = PATIENCE
+    ) -> tuple[int, int | None]:
         """Gives how many rows were changed, and the last one inserted."""
 
         def execute(connection: sqlite3.Connection) -> tuple[int, int | None]:
@@ -190,7 +229,9 @@ class SqliteStore(Store):
 
         return self._attempt(execute, writes=True, patience=patience)
 
-    def _attempt(self, work: Callable[[sqlite3.Connection], T], writes: bool, patience: float = PATIENCE) -> T:
+    def _attempt(
+        self, work: Callable[[sqlite3.Connection], T], writes: bool, patience: float = PATIENCE
+    ) -> T:
         """Polls a busy file itself: SQLite's own handler backs off for so long that writers starve."""
         deadline = time.monotonic() + patience
         while True:
@@ -203,19 +244,25 @@ class SqliteStore(Store):
                     raise self._damaged(error) from None
                 if code not in _BUSY or time.monotonic() > deadline:
                     remedy = "Check that its folder exists, is writable and has room, and that no program locks it"
-                    raise StoreUnavailable(f"Cannot use the store {self.path}: {error}. {remedy}.") from None
+                    raise StoreUnavailable(
+                        f"Cannot use the store {self.path}: {error}. {remedy}."
+                    ) from None
                 time.sleep(0.0002)
 
     def _damaged(self, cause: object) -> StoreRefused:
-        return StoreRefused(f"{self.path} is damaged, or is no store: {cause}. Restore a backup, or check the path.")
+        return StoreRefused(
+            f"{self.path} is damaged, or is no store: {cause}. Restore a backup, or check the path."
+        )
 
     def _set_up(self, connection: sqlite3.Connection, is_replacement: bool) -> None:
         application, version, tables = connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if tables and application != _APPLICATION:
-            raise StoreRefused(f"{self.path} is another program's database. Point `store` at a new file.")
-        contract.check_format(version, self.path)
+            raise StoreRefused(
+                f"{self.path} is another program's database. Point `store` at a new file."
+            )
+        base.check_format(version, self.path)
         if is_replacement and not (tables and connection.execute(_IS_WHOLE_LOG).fetchone()[0]):
             raise StoreRefused(
                 f"{self.path} was replaced by an empty store or an unfinished copy. Put a whole backup there, "
@@ -223,12 +270,16 @@ class SqliteStore(Store):
             )
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA synchronous = {self._synchronous}")
-        connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
+        connection.execute(
+            "PRAGMA fullfsync = ON"
+        )  # On macOS a plain sync stops at the drive's cache.
         connection.execute("PRAGMA secure_delete = ON")
         if not tables:
             connection.executescript(_SCHEMA)
         self._is_outdated = 0 < version < FORMAT
-        connection.execute("SELECT count(*) FROM documents").fetchall()  # Opens the write-ahead log.
+        connection.execute(
+            "SELECT count(*) FROM documents"
+        ).fetchall()  # Opens the write-ahead log.
 
 
 def _slots(count: int, slot: str = "?") -> str:

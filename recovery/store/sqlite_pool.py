@@ -25,7 +25,7 @@ class _Files(NamedTuple):
     write_ahead_log: str
 
 
-class Pool:
+class ConnectionPool:
     """Lends each thread a connection of its own. `set_up` is called on every new one.
 
     It is told whether the file has taken the place of the one that the pool had open.
@@ -41,7 +41,7 @@ class Pool:
         self._lending = threading.Lock()
         self._opened: _Files | None = None
         self._was_replaced = False
-        forks.during_fork(self, Pool._closed)
+        forks.during_fork(self, ConnectionPool._closed)
 
     @contextmanager
     def connection(self, writes: bool) -> Iterator[sqlite3.Connection]:
@@ -77,7 +77,11 @@ class Pool:
         elif not self._path.exists():
             raise self._gone()
         connection = sqlite3.connect(
-            f"{self._path.as_uri()}?mode=rw", uri=True, timeout=0, isolation_level=None, check_same_thread=False
+            f"{self._path.as_uri()}?mode=rw",
+            uri=True,
+            timeout=0,
+            isolation_level=None,
+            check_same_thread=False,
         )
         try:
             self._set_up(connection, self._was_replaced)
@@ -131,7 +135,11 @@ class Pool:
         present = self._files()
         if not present.write_ahead_log:
             self._note.unlink(missing_ok=True)
-        elif (noted := self._noted()) and noted.write_ahead_log == present.write_ahead_log and noted != present:
+        elif (
+            (noted := self._noted())
+            and noted.write_ahead_log == present.write_ahead_log
+            and noted != present
+        ):
             raise StoreRefused(
                 f"{self._path} was replaced, and {self._write_ahead_log.name} still belongs to the earlier file. "
                 f"A running service clears that within seconds. If none runs, delete {self._path.name}-* to use "

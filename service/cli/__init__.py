@@ -1,11 +1,48 @@
-"""The `recovery` command. Each command imports what it needs when it runs, so that help answers at once."""
+"""The `recovery` command. Each command imports what it needs when it runs, so help is quick."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
 from recovery.errors import RecoveryError
-from service.cli import files, labels, learning, operating, trying
+from service.cli import (
+    check,
+    demo,
+    erase,
+    evaluate,
+    export,
+    import_,
+    init,
+    migrate,
+    models,
+    nightly,
+    report,
+    rollback,
+    serve,
+    set_aside,
+    simulate,
+)
+from service.process import tune_for_large_logs
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "init": init.init,
+    "serve": serve.serve,
+    "nightly": nightly.nightly,
+    "models": models.models,
+    "rollback": rollback.rollback,
+    "set-aside": set_aside.set_aside,
+    "take-back": set_aside.take_back,
+    "evaluate": evaluate.evaluate,
+    "import": import_.import_,
+    "export": export.export,
+    "report": report.report,
+    "simulate": simulate.simulate,
+    "check": check.check,
+    "migrate": migrate.migrate,
+    "erase": erase.erase,
+}
 
 app = typer.Typer(
     help="Learns what a dialogue system should say when it has not understood its user.",
@@ -14,15 +51,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    trying.demo, files.init, operating.serve, learning.nightly, learning.models, learning.rollback, learning.evaluate,
-    files.import_, files.export, files.report, trying.simulate, operating.check, operating.migrate, operating.erase,
-    labels.set_aside, labels.take_back,
-):  # fmt: skip
-    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
+for name, command in COMMANDS.items():
+    app.command(name)(command)
 
 
 def main() -> None:
+    """Runs a command, and turns an error that the user can mend into one line."""
+    tune_for_large_logs()
     try:
         app()
     except RecoveryError as error:

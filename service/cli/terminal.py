@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from nightly.findings import Interval
+    from nightly.analysis.findings import Interval
     from recovery.engine import Engine
 
-CONFIG = Path("recovery.toml")
-Config = Annotated[Path, typer.Option("--config", "-c", help="The config file.")]
+DEFAULT_CONFIG = Path("recovery.toml")
+ConfigPath = Annotated[Path, typer.Option("--config", "-c", help="The config file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -39,7 +39,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    columns = (Column(name, justify="right" if at else "left", overflow="fold") for at, name in enumerate(headers))
+    columns = (
+        Column(name, justify="right" if at else "left", overflow="fold")
+        for at, name in enumerate(headers)
+    )
     grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
         grid.add_row(*(_printable(str(cell)) for cell in row))

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from nightly.explain import Explained
-from nightly.findings import Bin, Day
-from recovery.messages import Candidate
+from nightly.analysis.findings import Bin, Day
+from nightly.learning.effects import Explained
+from recovery.protocol.messages import Candidate
 
 Figure = dict[str, Any]
 
-ACCENT, SECOND, MUTED = "#2563eb", "#d9730d", "#94a3b8"
+ACCENT = "#2563eb"
+SECOND = "#d9730d"
+MUTED = "#94a3b8"
 PALETTE = [
     "#2563eb",
     "#d9730d",
@@ -33,8 +35,13 @@ def _text(label: str, longest: int = 48) -> str:
     return escape(label if len(label) <= longest else label[: longest - 1] + "…", quote=False)
 
 
-def _bars(centres: Sequence[float], lower: Sequence[float], upper: Sequence[float], colour: str) -> Figure:
-    above, below = ([abs(limit - c) for limit, c in zip(limits, centres, strict=True)] for limits in (upper, lower))
+def _bars(
+    centres: Sequence[float], lower: Sequence[float], upper: Sequence[float], colour: str
+) -> Figure:
+    above, below = (
+        [abs(limit - c) for limit, c in zip(limits, centres, strict=True)]
+        for limits in (upper, lower)
+    )
     return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 0}
 
 
@@ -45,7 +52,10 @@ def _rule(axis: str, at: float) -> Figure:
 
 
 def _rows(count: int) -> Figure:
-    return {"height": 84 + 30 * count, "yaxis": {"type": "category", "range": [count - 0.5, -0.5], "showgrid": False}}
+    return {
+        "height": 84 + 30 * count,
+        "yaxis": {"type": "category", "range": [count - 0.5, -0.5], "showgrid": False},
+    }
 
 
 def _dates(days: Sequence[Day]) -> Figure:
@@ -53,7 +63,11 @@ def _dates(days: Sequence[Day]) -> Figure:
 
 
 def recovery_rate(days: Sequence[Day]) -> Figure:
-    rated = [(day.date, day.rate.estimate, day.rate.lower, day.rate.upper, day.curve) for day in days if day.rate]
+    rated = [
+        (day.date, day.rate.estimate, day.rate.lower, day.rate.upper, day.curve)
+        for day in days
+        if day.rate
+    ]
     dates, rates, lower, upper, curve = zip(*rated, strict=True)
     data = [
         {
@@ -90,7 +104,12 @@ def mix(days: Sequence[Day], names: Sequence[str]) -> Figure:
         for at, name in enumerate(names)
         if any(name in day.mix for day in days)
     ]
-    layout = {"barmode": "stack", "bargap": 0.08, "xaxis": _dates(days), "yaxis": _PERCENT | {"range": [0, 1]}}
+    layout = {
+        "barmode": "stack",
+        "bargap": 0.08,
+        "xaxis": _dates(days),
+        "yaxis": _PERCENT | {"range": [0, 1]},
+    }
     return {"data": data, "layout": layout | {"showlegend": True, "height": 340}}
 
 
@@ -112,12 +131,17 @@ def forest(terms: Sequence[Explained], colour: str = ACCENT) -> Figure:
         "tickformat": ".3~g",
         "hoverformat": ".3g",
     }
-    return {"data": [trace], "layout": _rows(len(terms)) | {"xaxis": axis, "shapes": [_rule("x", 1)]}}
+    return {
+        "data": [trace],
+        "layout": _rows(len(terms)) | {"xaxis": axis, "shapes": [_rule("x", 1)]},
+    }
 
 
 def calibration(bins: Sequence[Bin]) -> Figure:
-    x, y = [b.estimate for b in bins], [b.rate.estimate for b in bins]
-    lower, upper = [b.rate.lower for b in bins], [b.rate.upper for b in bins]
+    x = [b.estimate for b in bins]
+    y = [b.rate.estimate for b in bins]
+    lower = [b.rate.lower for b in bins]
+    upper = [b.rate.upper for b in bins]
     ends = [min(x + lower), max(x + upper)]
     data = [
         {
@@ -136,7 +160,10 @@ def calibration(bins: Sequence[Bin]) -> Figure:
             "error_y": _bars(y, lower, upper, ACCENT),
         },
     ]
-    axes = {"xaxis": _PERCENT | {"title": {"text": "Estimated"}}, "yaxis": _PERCENT | {"title": {"text": "Observed"}}}
+    axes = {
+        "xaxis": _PERCENT | {"title": {"text": "Estimated"}},
+        "yaxis": _PERCENT | {"title": {"text": "Observed"}},
+    }
     return {"data": data, "layout": axes}
 
 
@@ -152,24 +179,39 @@ def lines(series: Mapping[str, Mapping[Any, float | None]], x_title: str, y_axis
         }
         for at, (name, points) in enumerate(series.items())
     ]
-    return {"data": data, "layout": {"xaxis": {"title": {"text": x_title}}, "yaxis": y_axis, "showlegend": True}}
+    return {
+        "data": data,
+        "layout": {"xaxis": {"title": {"text": x_title}}, "yaxis": y_axis, "showlegend": True},
+    }
 
 
 def across_versions(series: Mapping[str, Mapping[int, float | None]]) -> Figure:
-    figure = lines(series, "Model version", {"type": "log", "title": {"text": "Odds ratio"}, "hoverformat": ".3g"})
-    figure["layout"]["xaxis"] |= {"tickformat": "d", "dtick": max(1, len(next(iter(series.values()))) // 8)}
+    figure = lines(
+        series,
+        "Model version",
+        {"type": "log", "title": {"text": "Odds ratio"}, "hoverformat": ".3g"},
+    )
+    figure["layout"]["xaxis"] |= {
+        "tickformat": "d",
+        "dtick": max(1, len(next(iter(series.values()))) // 8),
+    }
     return figure
 
 
-def utility_lines(ends: Mapping[str, tuple[float, float]], thresholds: Sequence[float], state: str) -> Figure:
+def utility_lines(
+    ends: Mapping[str, tuple[float, float]], thresholds: Sequence[float], state: str
+) -> Figure:
     series = {name: {0: wrong, 1: right} for name, (wrong, right) in ends.items()}
-    figure = lines(series, f"Probability of {_text(state)}", {"title": {"text": "Expected utility"}})
+    figure = lines(
+        series, f"Probability of {_text(state)}", {"title": {"text": "Expected utility"}}
+    )
     figure["layout"] |= {"shapes": [_rule("x", at) for at in thresholds], "height": 380}
     return figure
 
 
 def intervals(candidates: Sequence[Candidate], chosen: str | None) -> Figure:
-    names, estimates = [_text(c.strategy, 24) for c in candidates], [c.estimate for c in candidates]
+    names = [_text(c.strategy, 24) for c in candidates]
+    estimates = [c.estimate for c in candidates]
     errors = _bars(estimates, [c.lower for c in candidates], [c.upper for c in candidates], MUTED)
     colours = [ACCENT if c.strategy == chosen else "#64748b" for c in candidates]
     data = [
@@ -191,7 +233,8 @@ def intervals(candidates: Sequence[Candidate], chosen: str | None) -> Figure:
     ]
     return {
         "data": data,
-        "layout": _rows(len(names) + 1) | {"yaxis": _rows(len(names))["yaxis"], "xaxis": _PERCENT, "showlegend": True},
+        "layout": _rows(len(names) + 1)
+        | {"yaxis": _rows(len(names))["yaxis"], "xaxis": _PERCENT, "showlegend": True},
     }
 
 
@@ -212,11 +255,16 @@ def contributions(parts: Mapping[str, float]) -> Figure:
 
 
 def policy_map(
-    axes: Sequence[tuple[str, Sequence[float]]], best: list[list[int]], notes: list[list[str]], actions: Sequence[str]
+    axes: Sequence[tuple[str, Sequence[float]]],
+    best: list[list[int]],
+    notes: list[list[str]],
+    actions: Sequence[str],
 ) -> Figure:
     (x_name, x), (y_name, y) = axes
     colours = [PALETTE[at % len(PALETTE)] for at in range(len(actions))]
-    scale = [[(at + edge) / len(actions), colour] for at, colour in enumerate(colours) for edge in (0, 1)]
+    scale = [
+        [(at + edge) / len(actions), colour] for at, colour in enumerate(colours) for edge in (0, 1)
+    ]
     heat = {
         "type": "heatmap",
         "x": x,
@@ -244,4 +292,7 @@ def policy_map(
         "xaxis": {"title": {"text": _text(x_name)}},
         "yaxis": {"title": {"text": _text(y_name)}, "visible": len(y) > 1},
     }
-    return {"data": [heat, *legend], "layout": titles | {"showlegend": True, "height": 420 if len(y) > 1 else 170}}
+    return {
+        "data": [heat, *legend],
+        "layout": titles | {"showlegend": True, "height": 420 if len(y) > 1 else 170},
+    }

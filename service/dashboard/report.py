@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
+from flask import Flask, render_template
 from markupsafe import Markup
 
-from nightly.findings import Findings
-from nightly.outputs import Output, start_of
+from nightly.analysis.findings import Findings
+from nightly.files.outputs import Output, start_of
 from recovery.engine import Engine
-from service.dashboard import models, plans
-from service.dashboard.rendering import STATIC, plotly_folder, templates
+from service.dashboard.assets import folder_of
+from service.dashboard.overview import OVERVIEW
+from service.dashboard.pages import summaries_of_points
+from service.dashboard.site import templated_blueprint
 
 
 def _is_report(path: Path) -> bool:
@@ -20,19 +23,25 @@ REPORT = Output("report", (".html", ".htm"), _is_report)
 
 
 def render(engine: Engine, findings: Findings) -> str:
-    config = engine.setup.config
-    parts = [("overview.html", models.overview(engine, findings))]
-    parts += [("strategy.html", models.strategy(engine, findings, name)) for name in engine.setup.strategies]
-    parts += [("grounding.html", models.grounding(engine, findings))] if config.grounding else []
-    parts += [("point.html", plans.point(engine, findings, name)) for name in config.points]
+    """Renders every summary with the dashboard's own templates."""
+    app = Flask(__name__, static_folder=None)
+    app.register_blueprint(templated_blueprint(app))
     common = {
-        "setup": engine.setup,
+        "config": engine.config,
         "version": engine.policies.version,
         "findings": findings,
         "updating": False,
         "live": False,
     }
-    files = (STATIC / "dashboard.css", plotly_folder() / "plotly.min.js", STATIC / "charts.js")
-    style, *scripts = (Markup(path.read_text("utf-8")) for path in files)
-    sections = [Markup(templates.get_template(name).render(common | context)) for name, context in parts]
-    return templates.get_template("report.html").render(sections=sections, style=style, scripts=scripts)
+    with app.app_context():
+        sections = [
+            Markup(render_template(summary.template, **common, **summary.context(engine, findings)))
+            for summary in (OVERVIEW, *summaries_of_points(engine.config))
+        ]
+        style = _inline("dashboard.css")
+        scripts = [_inline("plotly.min.js"), _inline("charts.js")]
+        return render_template("report.html", sections=sections, style=style, scripts=scripts)
+
+
+def _inline(name: str) -> Markup:
+    return Markup((folder_of(name) / name).read_text("utf-8"))

@@ -1,76 +1,108 @@
-"""A browser's login: a cookie signed with the key that it was made with, so that any worker can check it.
+"""A browser's login, in Flask's session cookie, so that any worker can check it.
 
-Taking that key away ends the session. So does logging out, which is noted in the store.
+It lasts only while the key that it was made with does, and until a logout is noted in the store.
 """
 
 import hmac
 import secrets
 import time
-from typing import NamedTuple
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from werkzeug import Request, Response
+from flask import (
+    Flask,
+    Request,
+    request,
+    session,
+    url_for,
+)
+from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
+from itsdangerous import URLSafeTimedSerializer
 
-from service.keys import Role
-from service.web import Service
+from service.http.keys import Role
+from service.http.service import current_service
 
-COOKIE = "recovery_session"
-SECONDS = 12 * 3600
+LIFETIME = timedelta(hours=12)
 ROLES: tuple[Role, ...] = ("analyst", "admin")
 
-_LOGGED_OUT = "logged-out/"  # With a session's name, the document that says that it has ended.
+_LOGGED_OUT = "logged-out/"  # With a session's id, the document that says that it has ended.
 
 
-class _Session(NamedTuple):
-    name: str
-    """The time at which it expires, and a random part."""
-    role: Role
-    key: str
+class DashboardSessions(SecureCookieSessionInterface):
+    """Keeps the cookie to the dashboard, under any prefix, and signs it with the admin's keys."""
+
+    def open_session(self, app: Flask, request: Request) -> SecureCookieSession | None:
+        if not request.path.startswith("/dashboard"):
+            return None
+        return super().open_session(app, request)
+
+    def get_signing_serializer(self, app: Flask) -> URLSafeTimedSerializer:
+        return URLSafeTimedSerializer(current_service().keys.by_role["admin"], salt=self.salt)
+
+    def get_cookie_name(self, app: Flask) -> str:
+        return "recovery_session"
+
+    def get_cookie_path(self, app: Flask) -> str:
+        return url_for("dashboard.overview.page")
+
+    def get_cookie_samesite(self, app: Flask) -> str:
+        return "Lax"
+
+    def get_cookie_secure(self, app: Flask) -> bool:
+        return request.is_secure or request.headers.get("X-Forwarded-Proto") == "https"
+
+    def get_expiration_time(self, app: Flask, session: Any) -> datetime:
+        return datetime.now(UTC) + LIFETIME
 
 
-class Sessions:
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._store = service.engine.store
+def begin(key: str) -> None:
+    """Logs the browser in. The id starts with the time at which it expires."""
+    session.clear()
+    session["id"] = f"{int(time.time() + LIFETIME.total_seconds())}-{secrets.token_hex(16)}"
+    session["proof"] = _proof(key)
 
-    def begin(self, request: Request, response: Response, key: str) -> None:
-        secure = request.is_secure or request.headers.get("X-Forwarded-Proto") == "https"
-        name = f"{int(time.time()) + SECONDS}-{secrets.token_hex(12)}"
-        value = f"{name}.{_signature(key, name)}"
-        response.set_cookie(COOKIE, value, SECONDS, path="/dashboard", secure=secure, httponly=True, samesite="Lax")
 
-    def end(self, request: Request, response: Response) -> None:
-        if session := self._session(request):
-            self._store.put(_LOGGED_OUT + session.name, b"yes")
-        for name in self._store.names():
-            if name.startswith(_LOGGED_OUT) and _has_expired(name.removeprefix(_LOGGED_OUT)):
-                self._store.put(name, None)
-        response.delete_cookie(COOKIE, path="/dashboard")
+def end() -> None:
+    """Logs the browser out, for every copy of its cookie too."""
+    store = current_service().engine.store
+    if "id" in session:
+        store.put(_LOGGED_OUT + session["id"], b"yes")
+    session.clear()
+    for name in store.names():
+        if name.startswith(_LOGGED_OUT) and _has_expired(name.removeprefix(_LOGGED_OUT)):
+            store.put(name, None)
 
-    def role(self, request: Request) -> Role | None:
-        session = self._session(request)
-        return session.role if session and not self._store.get(_LOGGED_OUT + session.name) else None
 
-    def token(self, request: Request) -> str:
-        """For forms. Another site can make a browser send the cookie, but cannot learn this."""
-        session = self._session(request)
-        return _signature(session.key, f"form {session.name}") if session else ""
-
-    def sent_own_form(self, request: Request) -> bool:
-        token = self.token(request)
-        return bool(token) and hmac.compare_digest(request.form.get("token", "").encode(), token.encode())
-
-    def _session(self, request: Request) -> _Session | None:
-        name, _, signature = request.cookies.get(COOKIE, "").partition(".")
-        for role in ROLES:
-            for key in self._service.keys.by_role[role]:
-                if hmac.compare_digest(_signature(key, name).encode(), signature.encode()) and not _has_expired(name):
-                    return _Session(name, role, key)
+def role() -> Role | None:
+    """Gives the role that the browser is logged in with, if it is."""
+    service = current_service()
+    if "id" not in session or _has_expired(session["id"]):
         return None
+    if service.engine.store.get(_LOGGED_OUT + session["id"]):
+        return None
+    for role in ROLES:
+        if any(
+            hmac.compare_digest(_proof(key), session["proof"]) for key in service.keys.by_role[role]
+        ):
+            return role
+    return None
 
 
-def _has_expired(name: str) -> bool:
-    return int(name.partition("-")[0]) < time.time()
+def form_token() -> str:
+    """Another site can make a browser send the cookie, but cannot learn this."""
+    return str(session.get("id", ""))
 
 
-def _signature(key: str, text: str) -> str:
-    return hmac.new(key.encode(), f"session {text}".encode(), "sha256").hexdigest()
+def sent_own_form() -> bool:
+    """Says whether the form came from one of this session's own pages."""
+    sent = request.form.get("token", "")
+    return bool(sent) and hmac.compare_digest(sent.encode(), form_token().encode())
+
+
+def _proof(key: str) -> str:
+    """Whoever holds the cookie can read it, so it holds a hash and not the key."""
+    return hmac.new(key.encode(), session["id"].encode(), "sha256").hexdigest()
+
+
+def _has_expired(session_id: str) -> bool:
+    return int(session_id.partition("-")[0]) < time.time()

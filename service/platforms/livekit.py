@@ -3,11 +3,18 @@
 import logging
 from collections.abc import Mapping
 
-from livekit.agents import AgentSession, ChatContext, ChatMessage, CloseEvent, CloseReason, StopResponse
+from livekit.agents import (
+    AgentSession,
+    ChatContext,
+    ChatMessage,
+    CloseEvent,
+    CloseReason,
+    StopResponse,
+)
 
 from recovery.client import AsyncClient
-from recovery.messages import Decision
-from recovery.speech import Heard
+from recovery.protocol.messages import Decision
+from recovery.protocol.turns import Heard
 
 _logger = logging.getLogger("recovery.client")
 
@@ -15,8 +22,13 @@ _logger = logging.getLogger("recovery.client")
 class Recovery:
     """One for each session. It reports the call's end when the session closes."""
 
-    def __init__(self, session: AgentSession, client: AsyncClient, call_id: str, min_confidence: float = 0.4) -> None:
-        self._session, self._client, self._call_id, self._min_confidence = session, client, call_id, min_confidence
+    def __init__(
+        self, session: AgentSession, client: AsyncClient, call_id: str, min_confidence: float = 0.4
+    ) -> None:
+        self._session = session
+        self._client = client
+        self._call_id = call_id
+        self._min_confidence = min_confidence
         self.last: Decision | None = None
         """The decision about the latest turn, if it was not understood. Its `ends_call` is the agent's to act on."""
         session.on("close", self._closed)
@@ -33,8 +45,17 @@ class Recovery:
     ) -> None:
         """Raises nothing but StopResponse, once it has spoken: any other exception would drop the user's turn."""
         try:
-            confidence = message.transcript_confidence or None  # One that was not reported arrives as 0.0.
-            heard = Heard(message.text_content or "", confidence, understood, features or {}, slots or {}, language)
+            confidence = (
+                message.transcript_confidence or None
+            )  # One that was not reported arrives as 0.0.
+            heard = Heard(
+                message.text_content or "",
+                confidence,
+                understood,
+                features or {},
+                slots or {},
+                language,
+            )
             spoke = await self._answer(turn_ctx, heard)
         except Exception:
             _logger.exception("Recovery failed, so the agent answers this turn as usual")
@@ -57,4 +78,6 @@ class Recovery:
         return True
 
     def _closed(self, event: CloseEvent) -> None:
-        self._client.end(self._call_id, hung_up=event.reason == CloseReason.PARTICIPANT_DISCONNECTED)
+        self._client.end(
+            self._call_id, hung_up=event.reason == CloseReason.PARTICIPANT_DISCONNECTED
+        )

@@ -12,9 +12,10 @@ from rasa_sdk.events import SlotSet, UserUtteranceReverted
 from rasa_sdk.executor import CollectingDispatcher
 
 from recovery.client import AsyncClient
-from recovery.speech import Heard, short_id
+from recovery.protocol.turns import Heard, short_id
 
-RECOVER, END = "action_recover", "action_recovery_end"
+RECOVER = "action_recover"
+END = "action_recovery_end"
 FALLBACK_INTENT = "nlu_fallback"
 STRATEGY_SLOT = "recovery_strategy"
 
@@ -37,9 +38,18 @@ class _Session:
 
     @classmethod
     def of(cls, tracker: Tracker) -> "_Session":
-        starts = [at for at, event in enumerate(tracker.events) if event.get("event") in ("session_started", "restart")]
+        starts = [
+            at
+            for at, event in enumerate(tracker.events)
+            if event.get("event") in ("session_started", "restart")
+        ]
         events = tracker.events[max(starts, default=0) :]
-        session = cls(short_id(f"{tracker.sender_id}@{events[0].get('timestamp') if events else ''}"), [], set(), None)
+        session = cls(
+            short_id(f"{tracker.sender_id}@{events[0].get('timestamp') if events else ''}"),
+            [],
+            set(),
+            None,
+        )
         for event in events:
             if event.get("event") == "user":
                 session.turns.append(event)
@@ -54,14 +64,21 @@ class ActionRecover(Action):  # type: ignore[misc]
     def name(self) -> str:
         return RECOVER
 
-    async def run(self, dispatcher: CollectingDispatcher, tracker: Tracker, domain: dict[str, Any]) -> list[Event]:
-        session, message = _Session.of(tracker), tracker.latest_message
+    async def run(
+        self, dispatcher: CollectingDispatcher, tracker: Tracker, domain: dict[str, Any]
+    ) -> list[Event]:
+        session = _Session.of(tracker)
+        message = tracker.latest_message
         flows = [
             frame.get("flow_id")
             for frame in tracker.stack or ()
             if not frame.get("flow_id", "pattern_").startswith("pattern_")
         ]
-        state = tracker.slots.get("requested_slot") or tracker.active_loop_name or (flows[-1] if flows else None)
+        state = (
+            tracker.slots.get("requested_slot")
+            or tracker.active_loop_name
+            or (flows[-1] if flows else None)
+        )
         heard = Heard(
             text=message.get("text") or "",
             confidence=_confidence(message),
@@ -73,9 +90,15 @@ class ActionRecover(Action):  # type: ignore[misc]
             session.call_id, turn=len(session.turns), spoken_only=True, **heard.as_decision()
         )
         dispatcher.utter_message(text=decision.prompt)
-        rewind = [UserUtteranceReverted()] if (message.get("intent") or {}).get("name") == FALLBACK_INTENT else []
+        rewind = (
+            [UserUtteranceReverted()]
+            if (message.get("intent") or {}).get("name") == FALLBACK_INTENT
+            else []
+        )
         # After the rewind, or the slot would be undone with the turn.
-        return rewind + ([SlotSet(STRATEGY_SLOT, decision.strategy)] if STRATEGY_SLOT in tracker.slots else [])
+        return rewind + (
+            [SlotSet(STRATEGY_SLOT, decision.strategy)] if STRATEGY_SLOT in tracker.slots else []
+        )
 
 
 class ActionRecoveryEnd(Action):  # type: ignore[misc]
@@ -84,17 +107,25 @@ class ActionRecoveryEnd(Action):  # type: ignore[misc]
     def name(self) -> str:
         return END
 
-    async def run(self, dispatcher: CollectingDispatcher, tracker: Tracker, domain: dict[str, Any]) -> list[Event]:
+    async def run(
+        self, dispatcher: CollectingDispatcher, tracker: Tracker, domain: dict[str, Any]
+    ) -> list[Event]:
         session = _Session.of(tracker)
         # A command such as /session_start or /restart is no answer to a prompt.
-        while session.turns and (session.turns[-1].get("text") or "").startswith(("/session_start", "/restart")):
+        while session.turns and (session.turns[-1].get("text") or "").startswith(
+            ("/session_start", "/restart")
+        ):
             session.turns.pop()
         for number, turn in enumerate(session.turns, 1):
             if number - 1 in session.missed and number not in session.missed:
                 heard = Heard(turn.get("text") or "", _confidence(turn.get("parse_data") or {}))
                 client().observe(session.call_id, True, turn=number, **heard.as_turn())
         if session.missed:
-            client().end(session.call_id, turns=len(session.turns), hung_up=len(session.turns) in session.missed)
+            client().end(
+                session.call_id,
+                turns=len(session.turns),
+                hung_up=len(session.turns) in session.missed,
+            )
         return []
 
 
@@ -102,5 +133,10 @@ def _confidence(message: Event) -> float | None:
     """The fallback intent's own confidence is only the threshold; the real score is next in the ranking."""
     ranking = [message.get("intent") or {}, *(message.get("intent_ranking") or ())]
     return next(
-        (intent.get("confidence") for intent in ranking if intent.get("name") not in (FALLBACK_INTENT, None)), None
+        (
+            intent.get("confidence")
+            for intent in ranking
+            if intent.get("name") not in (FALLBACK_INTENT, None)
+        ),
+        None,
     )

@@ -7,7 +7,13 @@ from hypothesis import strategies as st
 
 from constraints import Rule, RuleError
 
-KINDS = {"words": "number", "score": "number", "loud": "flag", "rushed": "flag", "state": "category"}
+KINDS = {
+    "words": "number",
+    "score": "number",
+    "loud": "flag",
+    "rushed": "flag",
+    "state": "category",
+}
 SITUATION = {"words": 4, "score": 0.5, "loud": True, "rushed": False, "state": "ask"}
 
 
@@ -58,7 +64,8 @@ def test_an_error_points_at_its_place(text, message, place):
 
 
 @pytest.mark.parametrize(
-    "text", ["not " * 400 + "loud", "(" * 900 + "loud" + ")" * 900, "loud or " * 999 + "loud", "\0", ""]
+    "text",
+    ["not " * 400 + "loud", "(" * 900 + "loud" + ")" * 900, "loud or " * 999 + "loud", "\0", ""],
 )
 def test_rules_past_the_limits_are_refused(text):
     with pytest.raises(RuleError):
@@ -79,26 +86,50 @@ numbers = st.recursive(
 )
 conditions = st.recursive(
     st.sampled_from(["loud", "rushed", "state in ['ask', 'x']"])
-    | st.builds("{} {} {}".format, numbers, st.sampled_from(["<", "<=", "==", "!=", ">", ">="]), numbers),
+    | st.builds(
+        "{} {} {}".format, numbers, st.sampled_from(["<", "<=", "==", "!=", ">", ">="]), numbers
+    ),
     lambda inner: (
         st.builds("(not {})".format, inner)
         | st.builds("({} {} {})".format, inner, st.sampled_from(["and", "or"]), inner)
     ),
     max_leaves=6,
 )
-VALUES = {"words": [0, 2], "score": [0.5, 3.0], "loud": [True, False], "rushed": [True, False], "state": ["ask", "y"]}
+VALUES = {
+    "words": [0, 2],
+    "score": [0.5, 3.0],
+    "loud": [True, False],
+    "rushed": [True, False],
+    "state": ["ask", "y"],
+}
 
 
-@given(conditions, st.fixed_dictionaries({}, optional={name: st.sampled_from(v) for name, v in VALUES.items()}))
+@given(
+    conditions,
+    st.fixed_dictionaries({}, optional={name: st.sampled_from(v) for name, v in VALUES.items()}),
+)
 def test_python_agrees_however_the_missing_features_turn_out(text, known):
     rule = Rule(text, KINDS)
-    completions = [dict(zip(VALUES, values, strict=True)) | known for values in itertools.product(*VALUES.values())]
+    completions = [
+        dict(zip(VALUES, values, strict=True)) | known
+        for values in itertools.product(*VALUES.values())
+    ]
     answers = [bool(eval(text, {}, features)) for features in completions]
     assert [rule.holds(features) for features in completions] == answers
     assert not rule.holds(known) or all(answers)
 
 
-TOKENS = [*KINDS, *"()[]{},:.+-*/%<=!'\"\\#0", "**", "==", "1e999", "9j", "b''", "f'{", *keyword.kwlist]
+TOKENS = [
+    *KINDS,
+    *"()[]{},:.+-*/%<=!'\"\\#0",
+    "**",
+    "==",
+    "1e999",
+    "9j",
+    "b''",
+    "f'{",
+    *keyword.kwlist,
+]
 
 
 @settings(max_examples=1500)

@@ -3,11 +3,12 @@ import polars as pl
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
-from nightly import estimators, evaluate, retrain
-from nightly.files import Reading
-from nightly.importing import import_log
-from nightly.starter import config_for
-from nightly.survey import fit_curve, survey
+from nightly import evaluate, retrain
+from nightly.analysis import intervals
+from nightly.analysis.overview import fit_curve, update_findings
+from nightly.files.importing import import_log
+from nightly.files.sheet import Reading
+from nightly.files.starter import config_for
 from recovery.errors import InvalidInput
 from recovery.simulation.line import Clock
 from tests.support import AB, b_is_better, data, play
@@ -17,9 +18,13 @@ OPEN_BANDIT = Reading({"strategy": "item_id", "success": "click", "propensity": 
 
 def test_a_plain_rate_has_wilsons_interval_and_clusters_widen_it():
     y = np.repeat([1.0, 0.0], [30, 70])
-    plain, clustered = estimators.rate(y, np.arange(100)), estimators.rate(y, np.arange(100) // 10)
-    assert (plain.lower, plain.upper) == pytest.approx(proportion_confint(30, 100, method="wilson"), abs=1e-4)
-    assert (clustered.lower, clustered.upper) == pytest.approx(proportion_confint(3, 10, method="wilson"), abs=1e-4)
+    plain, clustered = intervals.rate(y, np.arange(100)), intervals.rate(y, np.arange(100) // 10)
+    assert (plain.lower, plain.upper) == pytest.approx(
+        proportion_confint(30, 100, method="wilson"), abs=1e-4
+    )
+    assert (clustered.lower, clustered.upper) == pytest.approx(
+        proportion_confint(3, 10, method="wilson"), abs=1e-4
+    )
 
 
 def test_intervals_cover_the_truth_under_a_skewed_policy_and_clustered_calls():
@@ -30,14 +35,21 @@ def test_intervals_cover_the_truth_under_a_skewed_policy_and_clustered_calls():
         played = (rng.random(1200) < 0.85).astype(int)
         y = (rng.random(1200) < chance[np.arange(1200), played]).astype(float)
         weights, wrong_model = (played == 0) / 0.15, np.full(1200, 0.6)
-        found = [estimators.weighted(y, weights), estimators.doubly_robust(y, weights, wrong_model, wrong_model)]
-        covered.append([i.lower <= 0.3 <= i.upper for i in (estimate.interval(calls) for estimate in found)])
+        found = [
+            intervals.weighted(y, weights),
+            intervals.doubly_robust(y, weights, wrong_model, wrong_model),
+        ]
+        covered.append(
+            [i.lower <= 0.3 <= i.upper for i in (estimate.interval(calls) for estimate in found)]
+        )
     assert np.mean(covered, 0) == pytest.approx(0.95, abs=0.025)
 
 
 def test_policies_are_estimated_from_a_live_log(open_engine):
     def chance(strategy, features):
-        return 0.7 if (strategy == "B") == (features["words"] >= 5) else 0.2 + 0.1 * (strategy == "B")
+        return (
+            0.7 if (strategy == "B") == (features["words"] >= 5) else 0.2 + 0.1 * (strategy == "B")
+        )
 
     engine = open_engine(AB + "[policy]\nexplore = 0.3")
     for seed in range(3):
@@ -48,16 +60,22 @@ def test_policies_are_estimated_from_a_live_log(open_engine):
     assert found.keys() == truth.keys()
     for name, value in found.items():
         assert value.lower - 0.01 < truth[name] < value.upper + 0.01 < value.lower + 0.12
-    assert survey(engine).lifts["random"].gain.estimate == pytest.approx(0.7 * 0.225, abs=0.05)
+    assert update_findings(engine).lifts["random"].gain.estimate == pytest.approx(
+        0.7 * 0.225, abs=0.05
+    )
 
 
 def test_no_model_is_scored_on_rows_that_trained_it(open_engine, tmp_path):
     """On pure noise the published method finds chance terms, which would look like lift in-sample."""
     rng, names = np.random.default_rng(0), [f"S{at}" for at in range(12)]
-    engine = open_engine("".join(f"[strategies.{name}]\n" for name in names) + '[policy]\nmethod = "published"')
+    engine = open_engine(
+        "".join(f"[strategies.{name}]\n" for name in names) + '[policy]\nmethod = "published"'
+    )
     noise = pl.DataFrame(rng.normal(size=(900, 40)))
     noise.with_columns(
-        strategy=pl.Series(rng.choice(names, 900)), success=pl.Series(rng.random(900) < 0.4), propensity=1 / 12
+        strategy=pl.Series(rng.choice(names, 900)),
+        success=pl.Series(rng.random(900) < 0.4),
+        propensity=1 / 12,
     ).write_parquet(tmp_path / "noise.parquet")
     import_log(engine, tmp_path / "noise.parquet")
     learned = evaluate(engine).policies["learned"]
@@ -86,7 +104,9 @@ def test_on_open_bandit_data_one_log_predicts_the_other_policys_rate(open_engine
 def test_the_learning_curve_of_the_paper_is_recovered():
     days = np.arange(55.0)
     curve = fit_curve(days, 0.3385 + 0.047 / (1 + np.exp(11.44 - 0.5566 * days)), np.full(55, 200))
-    assert (curve.a, curve.b, curve.c, curve.d) == pytest.approx((0.3385, 0.047, 0.5566, -11.44), rel=0.01)
+    assert (curve.a, curve.b, curve.c, curve.d) == pytest.approx(
+        (0.3385, 0.047, 0.5566, -11.44), rel=0.01
+    )
 
 
 def test_the_survey_flags_what_an_analyst_should_know(open_engine):
@@ -99,14 +119,16 @@ def test_the_survey_flags_what_an_analyst_should_know(open_engine):
             "seconds": rng.normal(3) * (1000 if late else 1),
             "fine": rng.normal(),
         }
-        recovered = bool(rng.random() < b_is_better(engine.decide(f"c{at}", features).strategy, None))
-        engine.end(f"c{at}", turns=1 + recovered, hung_up=True, success=recovered) if not recovered else engine.observe(
-            f"c{at}", True
+        recovered = bool(
+            rng.random() < b_is_better(engine.decide(f"c{at}", features).strategy, None)
         )
+        engine.end(
+            f"c{at}", turns=1 + recovered, hung_up=True, success=recovered
+        ) if not recovered else engine.observe(f"c{at}", True)
         engine.end(f"c{at}", hung_up=True, success=recovered)
         if at == 300:
             retrain(engine)
-    findings = survey(engine)
+    findings = update_findings(engine)
     assert [(name, (s.warning or "")[:6]) for name, s in findings.strategies.items()] == [
         ("A", "Beaten"),
         ("B", ""),
@@ -118,4 +140,6 @@ def test_the_survey_flags_what_an_analyst_should_know(open_engine):
         "`seconds` has shifted",
     ]
     gains = {name: comparison.difference.estimate for name, comparison in findings.holdout.items()}
-    assert gains == pytest.approx({"Recovery": 0.44, "Hang-ups": -0.44, "Call success": 0.44}, abs=0.08)
+    assert gains == pytest.approx(
+        {"Recovery": 0.44, "Hang-ups": -0.44, "Call success": 0.44}, abs=0.08
+    )

@@ -7,21 +7,34 @@ from random import Random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nightly import feature_table, labelled_log
-from nightly.survey import survey
-from recovery import events, records
+from benchmarks.harness.processes import ENV, command, peak_megabytes
+from nightly import labelled_log
+from nightly.analysis.overview import update_findings
+from nightly.labelling import feature_table
+from recovery import events
 from recovery.events import Decided
-from tests.support import ENV, b_is_better, command, peak_megabytes, play
+from recovery.ids import new_id
+from recovery.log import records
+from tests.support import b_is_better, play
 
 
-@given(st.integers(0, 10**6), st.lists(st.integers(1, 300), min_size=1, max_size=3), st.sampled_from([3, 80, 900]))
+@given(
+    st.integers(0, 10**6),
+    st.lists(st.integers(1, 300), min_size=1, max_size=3),
+    st.sampled_from([3, 80, 900]),
+)
 def test_every_value_is_in_a_column_or_with_its_row(seed, sizes, names):
     rng = Random(seed)
     pages = [
-        [{f"f{int(names * rng.random() ** 3)}": rng.random() for _ in range(rng.randrange(4))} for _ in range(size)]
+        [
+            {f"f{int(names * rng.random() ** 3)}": rng.random() for _ in range(rng.randrange(4))}
+            for _ in range(size)
+        ]
         for size in sizes
     ]
-    parsed = [feature_table.Page.parse(b"\n".join(map(events.encode, page)), len(page)) for page in pages]
+    parsed = [
+        feature_table.Page.parse(b"\n".join(map(events.encode, page)), len(page)) for page in pages
+    ]
     columns, rare = feature_table.join(parsed, wanted=["f2"])
     for at, record in enumerate(record for page in pages for record in page):
         in_columns = {column.name: column[at] for column in columns if column[at] is not None}
@@ -35,14 +48,17 @@ def test_rare_names_are_exported_and_shown_in_data_health(engine):
         engine.decide(f"junk{at}", {f"latency_{at}": at})
     log = labelled_log(engine)
     assert "latency_7" not in log and json.loads(log["rare_features"][157]) == {"latency_7": 7}
-    assert any("60 feature names, such as `latency_0`" in warning for warning in survey(engine).health)
+    assert any(
+        "60 feature names, such as `latency_0`" in warning
+        for warning in update_findings(engine).health
+    )
 
 
 def test_thousands_of_names_do_not_grow_the_nightly_job(engine, tmp_path):
     def log(batch, many_features):
         decisions = [
             Decided(
-                id=events.new_id(),
+                id=new_id(),
                 time=1.8e9,
                 call_id=f"{batch}{at}",
                 action="AB"[at % 2],

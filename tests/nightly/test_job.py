@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from nightly import labelled_log, retrain, schedule
-from nightly.importing import import_log
-from nightly.upkeep import night
+from nightly.files.importing import import_log
+from nightly.job import night
 from recovery.errors import NotFound
 from recovery.simulation.line import Clock
 from tests.support import AB, b_is_better, play
@@ -62,7 +62,11 @@ def test_a_strategy_that_was_written_off_gets_another_chance(engine):
 
 def test_a_run_with_nothing_new_publishes_nothing(trained, open_engine):
     trained.decide("unlabelled")
-    runs = [retrain(trained), retrain(trained, force=True), retrain(open_engine(AB + "[policy]\nexplore = 0.1"))]
+    runs = [
+        retrain(trained),
+        retrain(trained, force=True),
+        retrain(open_engine(AB + "[policy]\nexplore = 0.1")),
+    ]
     assert [(run.published, run.checks[0].passed) for run in runs] == [(False, True)] * 3
     trained.label([{"decision_id": labelled_log(trained)["decision_id"][0], "label": "not_user"}])
     assert retrain(trained).version == 2
@@ -75,7 +79,9 @@ def test_a_candidate_that_predicts_worse_is_refused(open_engine):
 
     play(engine := open_engine(), 600, step)
     retrain(engine)
-    engine = open_engine(AB + '[policy]\nmethod = "published"')  # It has no steps, so it cannot see the band.
+    engine = open_engine(
+        AB + '[policy]\nmethod = "published"'
+    )  # It has no steps, so it cannot see the band.
     play(engine, 400, step, seed=1)
     run = retrain(engine)
     assert not run.published and "held-out log loss" in run.checks[0].finding
@@ -83,7 +89,7 @@ def test_a_candidate_that_predicts_worse_is_refused(open_engine):
 
 def test_a_run_that_fails_leaves_the_serving_version(trained, monkeypatch):
     play(trained, 10, b_is_better, seed=1)
-    monkeypatch.setattr("nightly.learning.fit", lambda *_: 1 / 0)
+    monkeypatch.setattr("nightly.learning.methods.fit", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         retrain(trained)
     monkeypatch.undo()
@@ -117,14 +123,19 @@ def test_easier_live_labels_do_not_flatter_the_strategy_played_live(open_engine,
     assert estimates(engine) == pytest.approx([0.66, 0.66], abs=0.05)
 
 
-@pytest.mark.parametrize(("at", "start"), [("01:30", "2026-10-30"), ("02:30", "2026-03-06"), ("03:00", "2026-06-01")])
+@pytest.mark.parametrize(
+    ("at", "start"), [("01:30", "2026-10-30"), ("02:30", "2026-03-06"), ("03:00", "2026-06-01")]
+)
 def test_training_is_due_once_a_night_also_when_the_clocks_change(open_engine, at, start):
     clock = Clock(datetime.fromisoformat(f"{start}T12:00-05:00").timestamp())
-    engine, days = open_engine(AB + f'[nightly]\nat = "{at}"\ntimezone = "America/New_York"', clock=clock), []
+    engine, days = (
+        open_engine(AB + f'[nightly]\nat = "{at}"\ntimezone = "America/New_York"', clock=clock),
+        [],
+    )
     for _ in range(4 * 24 * 6):
-        if schedule.is_due(engine.setup, engine.store, clock.now):
+        if schedule.is_due(engine.config, engine.store, clock.now):
             assert night(engine, if_due=True) and not night(engine, if_due=True)
-            days.append(datetime.fromtimestamp(clock.now, engine.setup.zone).date())
+            days.append(datetime.fromtimestamp(clock.now, engine.config.zone).date())
         clock.now += 600
     assert len(days) == len(set(days)) == 4
     clock.now += 10 * 86_400
@@ -160,7 +171,11 @@ def test_a_feature_may_change_its_type_and_a_log_may_have_none(engine, tmp_path)
         engine.decide(f"c{at}", {"loud": loud, "code": code})
         engine.observe(f"c{at}", at > 0)
     assert retrain(engine).checks[0].rows == 10_003
-    assert labelled_log(engine).tail(3).select("loud", "code").rows() == [(1, "7"), (1, "x"), (0, "false")]
+    assert labelled_log(engine).tail(3).select("loud", "code").rows() == [
+        (1, "7"),
+        (1, "x"),
+        (0, "false"),
+    ]
 
 
 def test_one_reviewed_success_does_not_vouch_for_a_blind_bot(engine):

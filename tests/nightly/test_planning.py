@@ -3,11 +3,13 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from benchmarks.harness.inputs import ROOT
+from benchmarks.harness.processes import KEYS
+from benchmarks.simulators import eve, njfun
 from nightly import labelled_log, retrain
-from nightly.planning.lspi import DISCOUNT
+from nightly.training.planning.lspi import DISCOUNT
 from recovery.client import Client
-from recovery.simulation import eve, njfun
-from tests.support import AB, KEYS, ROOT
+from tests.support import AB
 
 POINT = AB + '[points.p]\nactions = ["x", "y"]\nstate = ["s"]\nexplore = 0\n'
 
@@ -29,7 +31,10 @@ def test_on_discrete_states_it_is_value_iteration_on_the_empirical_mdp(open_engi
             state = following
     value = np.zeros(7)
     for _ in range(1000):
-        q = {pair: np.mean([r + DISCOUNT * value[s] for r, s in steps]) for pair, steps in seen.items()}
+        q = {
+            pair: np.mean([r + DISCOUNT * value[s] for r, s in steps])
+            for pair, steps in seen.items()
+        }
         value[:6] = [max(v for (s, _), v in q.items() if s == state) for state in range(6)]
     retrain(engine)
     for state, (point, s) in enumerate(states):
@@ -78,19 +83,25 @@ def test_njfun_improves_through_the_real_service(serve, open_engine):
 
             def explore(point, state, call=call):
                 """The server's own draws are not seeded, so these are played in shadow mode."""
-                return client.choose(point, call, state, played=str(rng.choice(actions[point]))).action
+                return client.choose(
+                    point, call, state, played=str(rng.choice(actions[point]))
+                ).action
 
             client.end(call, reward=float(njfun.Dialogue(explore, rng).completes()))
     retrain(engine := open_engine(text))
     assert labelled_log(engine, "confirm")["step_reward"].null_count() == 0
     learned = [
-        njfun.Dialogue(lambda p, s, c=f"t{at}": engine.choose(p, c, s).action, rng).completes() for at in range(1200)
+        njfun.Dialogue(lambda p, s, c=f"t{at}": engine.choose(p, c, s).action, rng).completes()
+        for at in range(1200)
     ]
     assert np.mean(learned) > 0.55
 
 
 def test_eve_learns_to_wait_for_confidence(open_engine):
-    engine, rng = open_engine((ROOT / "examples" / "eve.toml").read_text()), np.random.default_rng(0)
+    engine, rng = (
+        open_engine((ROOT / "examples" / "eve.toml").read_text()),
+        np.random.default_rng(0),
+    )
 
     def score(count, name):
         calls = (f"{name}{at}" for at in range(count))
@@ -112,6 +123,8 @@ def test_an_episode_with_a_step_that_was_not_played_is_left_out(open_engine):
     engine = open_engine(POINT)
     for spoil in (None, "label", "report"):
         steps = [engine.choose("p", "c") for _ in range(2)]
-        engine.label([{"decision_id": steps[0].decision_id, "label": "not_played"}] * (spoil == "label"))
+        engine.label(
+            [{"decision_id": steps[0].decision_id, "label": "not_played"}] * (spoil == "label")
+        )
         engine.reward("c", 1, ends_episode=True, played_fallback=spoil == "report")
     assert labelled_log(engine, "p")["step_reward"].to_list() == [0, 1, None, None, None, None]

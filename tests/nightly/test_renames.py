@@ -3,7 +3,7 @@
 import pytest
 
 from nightly import labelled_log, retrain
-from nightly.importing import import_log
+from nightly.files.importing import import_log
 from recovery.errors import ConfigError
 from tests.support import AB, b_is_better, cli, play
 
@@ -43,7 +43,8 @@ def test_an_apparent_rename_is_pointed_out_and_a_removal_is_not(engine, configur
     play(engine, 100, b_is_better)
     configure(RENAMED)
     assert all(
-        '`HELP` is new. If it was renamed, add `was = ["B"]`' in cli(c, cwd=tmp_path) for c in ("check", "nightly")
+        '`HELP` is new. If it was renamed, add `was = ["B"]`' in cli(c, cwd=tmp_path)
+        for c in ("check", "nightly")
     )
     configure(AB.partition("[strategies.B]")[0])
     assert "renamed" not in cli("check", cwd=tmp_path)

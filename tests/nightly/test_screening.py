@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nightly import labelled_log, night, retrain, stretches
-from nightly.importing import import_log
-from nightly.lookup import Lookup
+from nightly import labelled_log, night, retrain
+from nightly.files.importing import import_log
+from nightly.labelling import stretches
+from nightly.labelling.lookup import Lookup
 from recovery.simulation.line import Clock
 from tests.support import AB, b_is_better, cli, play
 
@@ -62,10 +63,15 @@ def test_a_night_of_broken_labels_never_reaches_callers(trained, broken):
 
 @pytest.mark.parametrize("explore", [0.05, 0.5])
 @pytest.mark.parametrize(("before", "after"), [(12, 200), (110, 110), (200, 30)])
-def test_labels_inverted_on_both_sides_of_a_run_are_not_learned(trained, open_engine, explore, before, after):
+def test_labels_inverted_on_both_sides_of_a_run_are_not_learned(
+    trained, open_engine, explore, before, after
+):
     engine = open_engine(AB + f"[policy]\nexplore = {explore}")
     for seed, parts in enumerate(
-        [[(220 - before, b_is_better), (before, inverted)], [(after, inverted), (220 - after, b_is_better)]]
+        [
+            [(220 - before, b_is_better), (before, inverted)],
+            [(after, inverted), (220 - after, b_is_better)],
+        ]
     ):
         for part, (count, chance) in enumerate(parts):
             play(engine, count, chance, seed=10 + 2 * seed + part)
@@ -113,7 +119,9 @@ def test_a_hold_ends_when_every_strategy_is_renamed(trained, open_engine, broken
 
 
 @pytest.mark.parametrize("broken", [lambda *_: 0.0, inverted], ids=["failures", "inverted"])
-def test_a_hold_lasts_as_long_as_a_fault_that_outlasts_retention(trained, open_engine, clock, broken):
+def test_a_hold_lasts_as_long_as_a_fault_that_outlasts_retention(
+    trained, open_engine, clock, broken
+):
     engine = open_engine(EXPLORING + "[privacy]\nretention_days = 2", clock=clock)
     published = []
     for day, chance in enumerate([broken] * 4 + [b_is_better] * 2, 1):
@@ -167,7 +175,7 @@ def test_a_person_sets_a_stretch_aside_and_takes_it_back(trained, clock, tmp_pat
     assert retrain(trained).checks[0].rows == 701
     assert estimates(trained) == pytest.approx([0.25, 0.75], abs=0.06)
     assert retrain(trained, force=True).checks[0].rows == 701
-    [label] = Lookup(trained.store, trained.setup.config).call("c1-0").labels.values()
+    [label] = Lookup(trained.store, trained.config).call("c1-0").labels.values()
     assert label.label == "set_aside"
     assert "Stretch 1, set aside by a person" in cli("set-aside", cwd=tmp_path)
 

@@ -8,41 +8,55 @@ import statsmodels.api as sm
 from scipy.special import expit
 from scipy.stats import norm
 
-from nightly.learning import fit, logistic, shared
-from nightly.learning.expansion import Expansion
-from nightly.learning.families import BELIEFS, SCALES, Family
-from nightly.learning.joint import Evidence, Likelihood, Outside, Posterior
+from nightly.learning import logistic
 from nightly.learning.logistic import Probe, Rows
-from nightly.learning.priors import Priors
-from recovery.scorer import Scorer
+from nightly.learning.methods import fit
+from nightly.learning.settings import SETTINGS
+from nightly.learning.shared.expansion import Expansion
+from nightly.learning.shared.families import HYPERPRIORS, SCALES, Family
+from nightly.learning.shared.joint import Evidence, Likelihood, Outside, Posterior
+from nightly.learning.shared.priors import Priors
+from recovery.models.scorer import Scorer
 from tests.nightly.fits import terms_of, world
 
 
 def random_rows(rng, count=logistic.CHUNK + 50, width=6):
-    return Rows(rng.normal(size=(count, width)), rng.random(count), rng.random(count), rng.normal(size=count))
+    return Rows(
+        rng.normal(size=(count, width)),
+        rng.random(count),
+        rng.random(count),
+        rng.normal(size=count),
+    )
 
 
 def test_the_block_arrow_posterior_equals_the_dense_one():
     rng, arms, size = np.random.default_rng(0), 3, 4
-    x, z, pull = rng.normal(size=(arms, 30, size)), rng.normal(size=(arms, 30, 1)), rng.normal(size=(arms, 30))
+    x, z, pull = (
+        rng.normal(size=(arms, 30, size)),
+        rng.normal(size=(arms, 30, 1)),
+        rng.normal(size=(arms, 30)),
+    )
     precision = rng.uniform(0.5, 50, (arms + 1, size))
     posterior = Posterior(Likelihood(x.mT @ x, np.vecmat(pull, x)), precision)
 
-    def spread(blocks):
+    def prior_variance(blocks):
         return np.vstack(
-            [np.hstack([b, *(b * (other == arm) for other in range(arms))]) for arm, b in enumerate(blocks)]
+            [
+                np.hstack([b, *(b * (other == arm) for other in range(arms))])
+                for arm, b in enumerate(blocks)
+            ]
         )
 
-    dense = spread(x)
+    dense = prior_variance(x)
     covariance = np.linalg.inv(dense.T @ dense + np.diag(precision.ravel()))
     mean = covariance @ dense.T @ pull.ravel()
     assert posterior.mean.ravel() == pytest.approx(mean)
     assert posterior.variance.ravel() == pytest.approx(covariance.diagonal())
-    to_theta = spread([np.eye(size)] * arms)[size : 2 * size]
+    to_theta = prior_variance([np.eye(size)] * arms)[size : 2 * size]
     assert posterior.covariance[1] == pytest.approx(to_theta @ covariance @ to_theta.T)
 
     evidence = posterior.test(Outside(np.vecmat(pull, z), (z * z).sum(1), x.mT @ z))
-    new = spread(z)
+    new = prior_variance(z)
     assert evidence.score.ravel() == pytest.approx(new.T @ (pull.ravel() - dense @ mean))
     assert evidence.information.ravel() == pytest.approx(
         (new.T @ (new - dense @ covariance @ dense.T @ new)).diagonal()
@@ -77,15 +91,17 @@ def test_a_verdict_agrees_with_integrating_over_effects_and_regimes():
     evidence = Evidence(np.tile(information, (2, 1)), np.tile(information * estimates, (2, 1)))
     verdict = Priors(1).judge(evidence, np.full(3, Family.PLAIN))
 
-    regimes, log_odds = BELIEFS[Family.PLAIN][0]
+    mixtures, log_odds = HYPERPRIORS[Family.PLAIN][0]
     effect = np.linspace(-5, 5, 20_001)
-    priors = regimes @ norm.pdf(effect, scale=SCALES[:, None])
+    priors = mixtures @ norm.pdf(effect, scale=SCALES[:, None])
     likelihoods = norm.pdf(effect, estimates[:, None], information[:, None] ** -0.5)
     posteriors = (np.exp(log_odds) * (priors @ likelihoods.T).prod(1)) @ priors * likelihoods
     means = [np.average(effect, weights=posterior) for posterior in posteriors]
     assert verdict.mean[0] == pytest.approx(means)
-    assert verdict.variance[0] == pytest.approx([np.cov(effect, aweights=p, ddof=0).item() for p in posteriors])
-    assert evidence.score[0] / (information + 1 / verdict.spread[0]) == pytest.approx(means)
+    assert verdict.variance[0] == pytest.approx(
+        [np.cov(effect, aweights=p, ddof=0).item() for p in posteriors]
+    )
+    assert evidence.score[0] / (information + 1 / verdict.prior_variance[0]) == pytest.approx(means)
 
 
 def test_a_doubtful_effect_is_believed_more_among_many_like_it_or_where_other_strategies_have_it():
@@ -105,31 +121,45 @@ def test_a_pair_is_found_although_one_of_its_factors_has_no_effect():
 
 
 def test_noise_shows_next_to_no_effects():
-    models = [fit(world(2000, lambda x, arm: 0.0 * arm, seed, 4, 30), "shared") for seed in range(10)]
+    models = [
+        fit(world(2000, lambda x, arm: 0.0 * arm, seed, 4, 30), "shared") for seed in range(10)
+    ]
     assert sum(len(terms_of(model, name)) for model in models for name in [None, *"ABCD"]) <= 5
 
 
 def test_terms_chosen_on_a_sample_are_fitted_on_all_rows(monkeypatch):
-    monkeypatch.setattr(shared, "FIRST_ROWS", 600)
-    monkeypatch.setattr(shared, "SECOND_ROWS", 1000)
+    monkeypatch.setattr(stages, "SETTINGS", replace(SETTINGS, first_rows=600, second_rows=1000))
     examples = world(60_000, lambda x, arm: x[:, 0] - (arm == 1) * x[:, 1])
     found, rows = terms_of(fit(examples, "shared"), "B")["x1"], examples.arm == 1
-    reference = sm.Logit(examples.y[rows], examples.features.select("x0", "x1").to_numpy()[rows]).fit(disp=0)
+    reference = sm.Logit(
+        examples.y[rows], examples.features.select("x0", "x1").to_numpy()[rows]
+    ).fit(disp=0)
     assert found.coefficient == pytest.approx(reference.params[1], abs=reference.bse[1])
-    assert found.standard_error < 4 * reference.bse[1]  # That of a thousand rows is eight times as large.
+    assert (
+        found.standard_error < 4 * reference.bse[1]
+    )  # That of a thousand rows is eight times as large.
 
 
 def test_shared_own_step_and_pair_effects_are_told_apart():
     model = fit(
         world(
             9000,
-            lambda x, arm: 0.8 * x[:, 0] + (arm == 1) * x[:, 1] + 1.5 * (x[:, 2] > 0) + 0.6 * x[:, 0] * (x[:, 2] > 0),
+            lambda x, arm: (
+                0.8 * x[:, 0]
+                + (arm == 1) * x[:, 1]
+                + 1.5 * (x[:, 2] > 0)
+                + 0.6 * x[:, 0] * (x[:, 2] > 0)
+            ),
             arms=4,
         ),
         "shared",
     )
     common = terms_of(model)
-    assert "x0" in common and any(name.startswith("x2 >") for name in common) and any("×" in name for name in common)
+    assert (
+        "x0" in common
+        and any(name.startswith("x2 >") for name in common)
+        and any("×" in name for name in common)
+    )
     assert [[*terms_of(model, name)] for name in "ABCD"] == [[], ["x1"], [], []]
     assert terms_of(model, "B")["x1"].coefficient == pytest.approx(1, abs=0.15)
 
@@ -142,7 +172,10 @@ def test_the_learner_follows_a_change_but_invents_none():
     scores = Scorer(changed).score({"x0": 1})
     assert scores["A"].estimate == pytest.approx(expit(-1.8), abs=0.07)
     assert scores["B"].estimate == pytest.approx(expit(-1.0), abs=0.07)
-    assert changed.changes and not fit(world(6000, lambda x, arm: x[:, 0] + 0.8 * (arm == 0)), "shared").changes
+    assert (
+        changed.changes
+        and not fit(world(6000, lambda x, arm: x[:, 0] + 0.8 * (arm == 0)), "shared").changes
+    )
 
 
 def test_one_change_is_reported_once():
@@ -150,7 +183,9 @@ def test_one_change_is_reported_once():
         return x[:, 0] + np.where(np.arange(len(x)) < 27_000, 1, -3) * (arm == 0)
 
     (change,) = fit(world(30_000, truth, arms=4), "shared").changes
-    newest, oldest = re.fullmatch(r"A: the rate of success changed between (.*) and (.*) labels ago", change).groups()
+    newest, oldest = re.fullmatch(
+        r"A: the rate of success changed between (.*) and (.*) labels ago", change
+    ).groups()
     assert int(newest.replace(",", "")) < 3000 < int(oldest.replace(",", ""))
 
 
@@ -174,7 +209,10 @@ def test_an_outlier_in_a_number_that_is_nearly_constant_spoils_nothing(outlier, 
         examples = world(30_000, lambda x, _: x[:, 0] + 0.8 * count.clip(0, 4))
         examples.features.insert_column(0, pl.Series("count", count))
         scorer = Scorer(fit(examples, "shared"))
-        return [scorer.score({"x0": -1, "count": value})["A"].estimate for value in (0, 1, 3)[: 3 if others else 1]]
+        return [
+            scorer.score({"x0": -1, "count": value})["A"].estimate
+            for value in (0, 1, 3)[: 3 if others else 1]
+        ]
 
     assert estimates(outlier) == pytest.approx(estimates(4.0), abs=0.07)
 
@@ -183,14 +221,20 @@ def test_an_outlier_in_a_number_that_is_nearly_constant_spoils_nothing(outlier, 
 def test_many_copies_of_a_feature_neither_leave_together_nor_upset_the_fit(noise):
     examples, rng = world(5000, lambda x, _: 1.5 * x[:, 0], arms=4), np.random.default_rng(1)
     copies = {f"copy{at}": pl.col("x0") + rng.normal(0, noise, 5000) for at in range(50)}
-    scorer = Scorer(fit(replace(examples, features=examples.features.with_columns(**copies)), "shared"))
-    assert scorer.score(dict.fromkeys(["x0", *copies], 1))["A"].estimate == pytest.approx(expit(1.5), abs=0.04)
+    scorer = Scorer(
+        fit(replace(examples, features=examples.features.with_columns(**copies)), "shared")
+    )
+    assert scorer.score(dict.fromkeys(["x0", *copies], 1))["A"].estimate == pytest.approx(
+        expit(1.5), abs=0.04
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_rare_flag_that_makes_rare_successes_common_does_not_upset_the_fit(seed):
     examples = world(20_000, lambda x, _: -5 + 5.5 * (x[:, 0] > 3), seed, width=1)
-    scorer = Scorer(fit(replace(examples, features=examples.features.select(pl.col("x0") > 3)), "shared"))
+    scorer = Scorer(
+        fit(replace(examples, features=examples.features.select(pl.col("x0") > 3)), "shared")
+    )
     flagged = examples.y[examples.features["x0"] > 3].mean()
     assert scorer.score({"x0": True})["A"].estimate == pytest.approx(flagged, abs=0.2)
     assert scorer.score({"x0": False})["A"].estimate == pytest.approx(expit(-5), abs=0.004)
@@ -213,8 +257,12 @@ def test_intervals_cover_the_truth_although_terms_were_selected():
         effects = rng.normal(0, 0.4, 10) * (rng.random(10) < 0.4) + rng.normal(0, 0.6, (4, 10)) * (
             rng.random((4, 10)) < 0.15
         )
-        scorer = Scorer(fit(world(1500, lambda x, arm, e=effects: (x * e[arm]).sum(1), seed, 4, 10), "shared"))
+        scorer = Scorer(
+            fit(world(1500, lambda x, arm, e=effects: (x * e[arm]).sum(1), seed, 4, 10), "shared")
+        )
         for x in rng.normal(size=(20, 10)):
             scores = scorer.score({f"x{at}": value for at, value in enumerate(x.tolist())}).values()
-            covered += [s.lower <= p <= s.upper for s, p in zip(scores, expit(effects @ x), strict=True)]
+            covered += [
+                s.lower <= p <= s.upper for s, p in zip(scores, expit(effects @ x), strict=True)
+            ]
     assert 0.92 < np.mean(covered) < 0.99

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.harness.inputs import logged
+from benchmarks.harness.processes import ENV, KEYS, free_port, wait_for
 from nightly import labelled_log
 from recovery.client import AsyncClient, Client
 from recovery.events import Turn
-from tests.support import AB, ENV, KEYS, free_port, logged, wait_for
+from tests.support import AB
 
 
 @pytest.fixture
@@ -24,14 +26,22 @@ def silent_url():
 
 def test_any_failure_gives_the_fallback(silent_url, serve):
     server = serve()
-    failures = [(silent_url, "k", {}), (f"http://127.0.0.1:{free_port()}", "k", {}), (server.url, "wrong", {})]
+    failures = [
+        (silent_url, "k", {}),
+        (f"http://127.0.0.1:{free_port()}", "k", {}),
+        (server.url, "wrong", {}),
+    ]
     for url, key, features in [
         *failures,
         (server.url, KEYS["bot"], "no mapping"),
     ]:
         client = Client(url, key, deadline=0.1, fallback="Pardon?")
         decision = client.decide("c", features)
-        assert (decision.prompt, decision.reason, decision.logged) == ("Pardon?", "client_fallback", False)
+        assert (decision.prompt, decision.reason, decision.logged) == (
+            "Pardon?",
+            "client_fallback",
+            False,
+        )
         client.close(0.1)
 
 
@@ -97,7 +107,12 @@ if os.fork() == 0:
     os._exit(not (engine.decide("child").logged and client.decide("child", turn=5).logged and client.flush()))
 assert os.wait()[1] == 0
 """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=ENV | {"RECOVERY_URL": serve().url}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=ENV | {"RECOVERY_URL": serve().url},
+        check=True,
+    )
     assert len(open_engine().store.call("child")) == 3
 
 
@@ -123,7 +138,9 @@ def test_a_report_that_always_fails_holds_up_no_other(request, caplog, monkeypat
 
 def test_numpy_and_pandas_values_are_sent_and_an_odd_feature_is_only_left_out(serve, open_engine):
     with Client(serve().url, KEYS["bot"], deadline=20) as client:
-        decision = client.decide("c", pd.Series({"words": np.int64(3), "odd": object()}), turn=np.int64(1))
+        decision = client.decide(
+            "c", pd.Series({"words": np.int64(3), "odd": object()}), turn=np.int64(1)
+        )
         client.observe("c", np.True_, confidence=np.float64(0.9))
     assert (decision.reason, [*decision.ignored], client.dropped) == ("uniform", ["odd"], 0)
     engine = open_engine()
@@ -152,19 +169,26 @@ def work():
         client.observe("c", True)
 {ending}
 """
-    done = subprocess.run([sys.executable, "-c", script], env=ENV | {"RECOVERY_URL": serve().url}, timeout=50)
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=ENV | {"RECOVERY_URL": serve().url}, timeout=50
+    )
     assert done.returncode == (-signal.SIGTERM if "SIGTERM" in ending else 0)
     assert len(logged(open_engine().store, Turn)) == 100
 
 
 def test_a_process_ends_although_the_service_is_down():
     script = f"from recovery.client import Client; Client('http://127.0.0.1:{free_port()}').observe('c', True)"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=50)
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=50
+    )
     assert done.returncode == 0 and "was dropped" in done.stderr
 
 
 def test_the_cap_on_failures_holds_while_the_service_is_down(serve):
-    server = serve(AB + '[strategies.OUT]\nprompt = "Bye, {name}."\nforce = "nonu_in_a_row >= 3"\nends_call = true')
+    server = serve(
+        AB
+        + '[strategies.OUT]\nprompt = "Bye, {name}."\nforce = "nonu_in_a_row >= 3"\nends_call = true'
+    )
     informed, uninformed = (Client(server.url, KEYS["bot"], deadline=20) for _ in range(2))
     informed.decide("c")
     server.kill()

@@ -1,9 +1,10 @@
 import pytest
 
-from recovery.config import STARTER
+from benchmarks.harness.inputs import ROOT
+from recovery.config.loading import load_config
+from recovery.config.schema import STARTER
 from recovery.errors import ConfigError
-from recovery.setup import Setup
-from tests.support import AB, ROOT
+from tests.support import AB
 
 
 @pytest.mark.parametrize(
@@ -11,11 +12,17 @@ from tests.support import AB, ROOT
     [
         ("", "no strategies"),
         ("[strategies.A", "not valid TOML"),
-        ('[strategies.A]\npromt = "x"', "strategies.A: `promt` is not known. Did you mean `prompt`"),
+        (
+            '[strategies.A]\npromt = "x"',
+            "strategies.A: `promt` is not known. Did you mean `prompt`",
+        ),
         (AB + "[polcy]", "Did you mean `policy`"),
         (AB + "[policy]\nexplore = 2", "policy.explore: Expected `float` <= 1"),
         (AB + '[policy]\nmethod = "publishd"', "Did you mean `published`"),
-        (AB + '[features]\nwords = "numbr"', "features.words: `numbr` is not known. Did you mean `number`"),
+        (
+            AB + '[features]\nwords = "numbr"',
+            "features.words: `numbr` is not known. Did you mean `number`",
+        ),
         (AB + "when = 3", "strategies.B.when: Expected `str"),
         (AB + 'when = "words > 3"', r"strategies.B.when: `words` is not a known feature"),
         (AB + "force = 'last_strategy == \"a\"'", "Did you mean `A`"),
@@ -29,22 +36,22 @@ from tests.support import AB, ROOT
 )
 def test_a_broken_config_names_the_place_and_the_remedy(configure, text, message):
     with pytest.raises(ConfigError, match=message):
-        Setup.load(configure(text))
+        load_config(configure(text))
 
 
 def test_a_missing_config_says_how_to_get_one(tmp_path):
     with pytest.raises(ConfigError, match="recovery init"):
-        Setup.load(tmp_path / "absent.toml")
+        load_config(tmp_path / "absent.toml")
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.toml")), ids=lambda path: path.name)
 def test_the_examples_load(path):
-    assert Setup.load(path).strategies
+    assert load_config(path).strategies
 
 
 def test_the_starter_has_the_lets_go_rules_and_a_cap(open_engine):
     engine = open_engine(STARTER.read_text())
-    assert len(engine.setup.config.strategies) == 12
+    assert len(engine.config.strategies) == 12
     decisions = [engine.decide("c", {"words": 2}) for _ in range(8)]
     assert {c.strategy for c in decisions[0].candidates} == {"HLP", "RP", "AREP"}
     assert decisions[0].blocked["SLL"] == "needs clipping >= 0.04 (missing: clipping)"

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.harness.inputs import logged
 from nightly import retrain
 from recovery import limits
+from recovery.config.loading import parse_config
 from recovery.errors import Conflict, InvalidInput
 from recovery.events import Decided
-from recovery.points import Policies
-from recovery.setup import Setup
-from tests.support import AB, b_is_better, logged, play
+from recovery.points.policies import Policies
+from tests.support import AB, b_is_better, play
 
 DECLARED = '[features]\nwords = "number"\nloud = "flag"\nstate = "category"\n'
 
@@ -34,12 +35,22 @@ def test_built_ins_follow_the_call(open_engine):
     engine.observe("c", True)
     engine.decide("c", {"nonu_count": 40})
     first, _, third, fourth = features_of(engine)
-    assert (first["turn"], first["nonu_ratio"], first["last_strategy"], first["repeats"]) == (2, 0.5, "none", 0)
+    assert (first["turn"], first["nonu_ratio"], first["last_strategy"], first["repeats"]) == (
+        2,
+        0.5,
+        "none",
+        0,
+    )
     assert third == {
         "turn": 4, "nonu_in_a_row": 3, "nonu_count": 3, "nonu_ratio": 0.75, "last_strategy": "A", "repeats": 2,
         "tried_A": True, "tried_B": False, "hour": 21, "weekday": 4,
     }  # fmt: skip
-    assert (fourth["turn"], fourth["nonu_in_a_row"], fourth["tried_A"], fourth["nonu_count"]) == (6, 1, False, 40)
+    assert (fourth["turn"], fourth["nonu_in_a_row"], fourth["tried_A"], fourth["nonu_count"]) == (
+        6,
+        1,
+        False,
+        40,
+    )
 
 
 def test_a_numbered_turn_counts_once_and_gaps_count_as_understood(engine):
@@ -57,7 +68,11 @@ def test_blocked_and_excluded_strategies_are_never_chosen(open_engine):
     assert engine.decide("forced", {"words": 0}).strategy == "END"
     nothing = engine.decide("none", {"words": 0}, exclude=["A", "END"])
     assert (nothing.strategy, nothing.prompt, nothing.reason) == (None, "Eh?", "none_allowed")
-    assert nothing.blocked == {"A": "excluded by the request", "B": "needs words > 3", "END": "excluded by the request"}
+    assert nothing.blocked == {
+        "A": "excluded by the request",
+        "B": "needs words > 3",
+        "END": "excluded by the request",
+    }
 
 
 def test_logged_propensities_match_frequencies_under_a_model(open_engine):
@@ -67,7 +82,10 @@ def test_logged_propensities_match_frequencies_under_a_model(open_engine):
     decisions = [engine.decide(f"d{at}", {"words": 3}) for at in range(1500)]
     counts = Counter((d.strategy, round(d.propensity, 6)) for d in decisions)
     assert sorted(counts) == [("A", 0.1), ("B", 0.8), ("C", 0.1)]
-    assert all(count / 1500 == pytest.approx(propensity, abs=0.035) for (_, propensity), count in counts.items())
+    assert all(
+        count / 1500 == pytest.approx(propensity, abs=0.035)
+        for (_, propensity), count in counts.items()
+    )
 
 
 @pytest.mark.parametrize("added", ["[strategies.NEW]", "reworded"])
@@ -76,17 +94,28 @@ def test_a_new_or_reworded_strategy_is_tried_without_taking_all_traffic(open_eng
     play(engine := open_engine(config), 300, b_is_better)
     retrain(engine)
     assert set(play(engine, 50, b_is_better, seed=1)) == {"B"}
-    engine = open_engine(config.replace("Say it", "Once more, say it") if added == "reworded" else config + added)
-    assert 0.2 < play(engine, 200, b_is_better, seed=2).count("A" if added == "reworded" else "NEW") / 200 < 0.6
+    engine = open_engine(
+        config.replace("Say it", "Once more, say it") if added == "reworded" else config + added
+    )
+    assert (
+        0.2
+        < play(engine, 200, b_is_better, seed=2).count("A" if added == "reworded" else "NEW") / 200
+        < 0.6
+    )
 
 
 def test_the_better_wording_gains_and_languages_fall_back(open_engine):
     engine = open_engine('[strategies.A.prompt]\nen = ["Dull.", "Clear {x}."]\npt = "Como?"')
     rng = np.random.default_rng(0)
     for at in range(400):
-        engine.observe(f"c{at}", bool(rng.random() < (0.3 if engine.decide(f"c{at}").prompt == "Dull." else 0.6)))
+        engine.observe(
+            f"c{at}",
+            bool(rng.random() < (0.3 if engine.decide(f"c{at}").prompt == "Dull." else 0.6)),
+        )
     retrain(engine)
-    prompts = Counter(engine.decide(f"d{at}", slots={"x": "{x}"}, language="sv").prompt for at in range(100))
+    prompts = Counter(
+        engine.decide(f"d{at}", slots={"x": "{x}"}, language="sv").prompt for at in range(100)
+    )
     assert prompts["Clear {x}."] > 90
     assert engine.decide("e", language="pt-BR").prompt == "Como?"
 
@@ -99,7 +128,10 @@ def test_a_retry_gives_the_same_answer_even_after_retraining(engine):
     assert retrain(engine).version == 2
     position = engine.store.position()
     assert engine.decide("c", {"noise": 1.5, "words": 2}, event_id="e") == first
-    for other in (lambda: engine.decide("c", {"words": 3}, event_id="e"), lambda: engine.end("d", event_id="e")):
+    for other in (
+        lambda: engine.decide("c", {"words": 3}, event_id="e"),
+        lambda: engine.end("d", event_id="e"),
+    ):
         with pytest.raises(Conflict):
             other()
     assert engine.store.position() == position
@@ -132,7 +164,12 @@ def test_features_are_taken_as_bots_send_them(open_engine):
     engine = open_engine(AB + DECLARED)
     engine.decide("c", {"words": np.int64(3), "loud": 1, "state": 7, "gone": None, "big": 10**30})
     [features] = features_of(engine)
-    assert (features["words"], features["loud"], features["state"], features["big"]) == (3, True, "7", 1e30)
+    assert (features["words"], features["loud"], features["state"], features["big"]) == (
+        3,
+        True,
+        "7",
+        1e30,
+    )
     assert "gone" not in features
 
 
@@ -179,7 +216,9 @@ def test_turn_0_is_logged_as_0_at_every_point(open_engine):
     engine.decide("a", turn=0)
     engine.ground("b", {"confidence": 1}, turn=0)
     engine.choose("p", "c", turn=0)
-    assert [(decided.turn, decided.features["turn"]) for decided in logged(engine.store, Decided)] == [(0, 0)] * 3
+    assert [
+        (decided.turn, decided.features["turn"]) for decided in logged(engine.store, Decided)
+    ] == [(0, 0)] * 3
 
 
 def test_a_rejected_grounding_ends_the_call_if_its_recovery_does(open_engine):
@@ -190,17 +229,19 @@ def test_a_rejected_grounding_ends_the_call_if_its_recovery_does(open_engine):
     assert (grounding.action, grounding.prompt, grounding.ends_call) == ("reject", "Bye.", True)
 
 
-def test_a_new_config_is_not_lost_to_a_version_that_is_being_picked_up(engine, open_engine, monkeypatch):
+def test_a_new_config_is_not_lost_to_a_version_that_is_being_picked_up(
+    engine, open_engine, monkeypatch
+):
     play(other := open_engine(), 50, b_is_better)
     retrain(other)
-    reworded = Setup.parse(AB.replace("Say it again.", "Once more?"), engine.setup.path)
+    reworded = parse_config(AB.replace("Say it again.", "Once more?"), engine.config.path)
     reload = threading.Thread(target=engine.reconfigure, args=[reworded])
 
-    def reload_meanwhile(setup, version):
+    def reload_meanwhile(config, version):
         monkeypatch.undo()
         reload.start()
         reload.join(0.2)
-        return Policies(setup, version)
+        return Policies(config, version)
 
     monkeypatch.setattr("recovery.engine.Policies", reload_meanwhile)
     engine.refresh()
@@ -212,7 +253,11 @@ def test_a_new_config_is_not_lost_to_a_version_that_is_being_picked_up(engine, o
 def test_shadow_mode_learns_without_steering(engine):
     for at in range(200):
         decision = engine.decide(f"c{at}", played="AB"[at % 2])
-        assert (decision.strategy, decision.reason, decision.propensity) == ("AB"[at % 2], "shadow", None)
+        assert (decision.strategy, decision.reason, decision.propensity) == (
+            "AB"[at % 2],
+            "shadow",
+            None,
+        )
         engine.observe(f"c{at}", at % 2 == 1 or at % 10 == 0)
     retrain(engine)
     assert Counter(engine.decide(f"d{at}", played="A").suggested for at in range(40))["B"] > 30
@@ -223,16 +268,24 @@ def test_a_holdout_keeps_whole_calls_on_the_baseline(open_engine):
     calls = [[engine.decide(f"c{at}") for _ in range(3)] for at in range(300)]
     held = [call for call in calls if any(d.reason == "holdout" for d in call)]
     assert 65 < len(held) < 115
-    assert {tuple((d.strategy, d.reason) for d in call) for call in held} == {tuple((s, "holdout") for s in "ABB")}
+    assert {tuple((d.strategy, d.reason) for d in call) for call in held} == {
+        tuple((s, "holdout") for s in "ABB")
+    }
 
 
 def test_words_are_stored_only_on_request(open_engine):
     config = '[strategies.A]\nprompt = "You said {heard}."\n'
     for extra, kept in [("", False), ("[privacy]\nkeep_text = true", True)]:
         engine = open_engine(config + extra)
-        assert engine.decide(f"c{kept}", text="tangerine", slots={"heard": "tangerine"}).prompt == "You said tangerine."
+        assert (
+            engine.decide(f"c{kept}", text="tangerine", slots={"heard": "tangerine"}).prompt
+            == "You said tangerine."
+        )
         engine.observe(f"c{kept}", True, text="tangerine")
-        assert [b"tangerine" in entry.body for entry in engine.store.call(f"c{kept}")] == [kept, kept]
+        assert [b"tangerine" in entry.body for entry in engine.store.call(f"c{kept}")] == [
+            kept,
+            kept,
+        ]
 
 
 @pytest.mark.parametrize(
@@ -240,13 +293,15 @@ def test_words_are_stored_only_on_request(open_engine):
     [
         ("import recovery.client, service.cli", {"numpy", "recovery.engine", "httpx"}),
         (
-            "import service.worker, recovery; recovery.Engine.open('recovery.toml').decide('c')",
+            "import service.server.worker, recovery; recovery.Engine.open('recovery.toml').decide('c')",
             {"polars", "scipy", "sklearn", "statsmodels"},
         ),
     ],
 )
 def test_light_things_load_no_heavy_libraries(configure, code, unwanted):
     script = f"{code}; import sys; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=configure().parent, text=True).split()
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=configure().parent, text=True
+    ).split()
     assert "recovery.errors" in loaded
     assert not unwanted & {*loaded}

@@ -2,13 +2,15 @@
 
 import pytest
 
-from nightly import export, labelled_log, night, retrain
-from nightly.files import Reading
-from nightly.importing import import_log
+from benchmarks.harness.inputs import logged
+from nightly import labelled_log, night, retrain
+from nightly.files import export
+from nightly.files.importing import import_log
+from nightly.files.sheet import Reading
 from recovery.errors import NotFound
 from recovery.events import Decided
 from recovery.simulation.line import Clock
-from tests.support import AB, b_is_better, files_holding, logged, play
+from tests.support import AB, b_is_better, files_holding, play
 
 DAY = 86_400
 RETAINING = AB + "[privacy]\nretention_days = 30\n"
@@ -27,7 +29,9 @@ def test_erasing_a_call_leaves_no_trace_in_the_files(open_engine, store_line, tm
 
 def test_no_import_brings_an_erased_call_back_but_its_caller_may_call_again(open_engine, tmp_path):
     engine = open_engine(clock=Clock(1.8e9))
-    (old := tmp_path / "old.csv").write_text("call_id,strategy,success,x\nu,A,1,1\nu,B,0,2\nv,A,1,3\n")
+    (old := tmp_path / "old.csv").write_text(
+        "call_id,strategy,success,x\nu,A,1,1\nu,B,0,2\nv,A,1,3\n"
+    )
     (bare := tmp_path / "bare.csv").write_text("strategy,success\nA,1\nB,0\n")
     import_log(engine, old)
     import_log(engine, bare)
@@ -93,5 +97,7 @@ def test_an_erased_level_is_in_nothing_but_the_old_versions(open_engine, then):
         play(engine, 300, lambda *_: 1.0)
     run = retrain(engine)
     assert run.version == 2 and run.checks[0].passed == (then == "trained")
-    assert [name for name in engine.store.names() if b"tangerine" in engine.store.get(name)] == ["version/00000001"]
+    assert [name for name in engine.store.names() if b"tangerine" in engine.store.get(name)] == [
+        "version/00000001"
+    ]
     assert not retrain(engine).published

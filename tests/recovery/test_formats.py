@@ -7,11 +7,13 @@ from contextlib import closing
 import pytest
 import redis
 
+from benchmarks.harness.inputs import ROOT, logged
+from benchmarks.harness.processes import wait_for
 from nightly import labelled_log, night, retrain
 from recovery.errors import StoreRefused
-from recovery.migration import migrate
-from recovery.store.contract import FORMAT
-from tests.support import AB, ROOT, b_is_better, files_holding, logged, play, wait_for
+from recovery.log.migration import migrate
+from recovery.store.base import FORMAT
+from tests.support import AB, b_is_better, files_holding, play
 
 FIXTURES = ROOT / "tests" / "recovery" / "format-1"
 CONFIG = (FIXTURES / "config.toml").read_text()
@@ -47,13 +49,20 @@ def test_a_redis_store_of_format_1_opens_whole(open_engine, old_redis):
     engine = open_engine(f'store = "{old_redis.url}"\n' + CONFIG)
     assert (len(logged(engine.store)), engine.store.position()) == (633, 634)
     assert label_counts(engine) == {"unknown": 3, "success": 132, "not_user": 1, "failure": 180}
-    assert [engine.versions.load(number).number for number in engine.versions.numbers()] == [*range(1, 18)]
+    assert [engine.versions.load(number).number for number in engine.versions.numbers()] == [
+        *range(1, 18)
+    ]
     assert engine.versions.held() == 16
     assert engine.score({"words": 7})["B"].estimate == pytest.approx(0.68510137)
-    assert engine.decide("open", event_id="retried", text="open words").logged and engine.store.position() == 634
+    assert (
+        engine.decide("open", event_id="retried", text="open words").logged
+        and engine.store.position() == 634
+    )
     engine.decide("open")
     assert labelled_log(engine)["nonu_in_a_row"][-1] == 2
-    with pytest.raises(redis.ResponseError, match="WRONGTYPE"):  # As a server of format 1 would write.
+    with pytest.raises(
+        redis.ResponseError, match="WRONGTYPE"
+    ):  # As a server of format 1 would write.
         old_redis.client.xadd("recovery:log", {"b": "lost"})
 
 

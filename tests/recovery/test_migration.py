@@ -2,18 +2,20 @@
 
 import pytest
 
+from benchmarks.harness.inputs import logged
 from nightly import retrain
-from recovery.config import Redis
+from recovery.config.schema import RedisSection
 from recovery.errors import StoreRefused
-from recovery.migration import migrate
-from recovery.store import Entry, open_store
-from tests.support import AB, b_is_better, cli, files_holding, logged, play
+from recovery.log.migration import migrate
+from recovery.store.base import Entry
+from recovery.store.opening import open_store
+from tests.support import AB, b_is_better, cli, files_holding, play
 
 
 @pytest.fixture
 def store_at(tmp_path, request):
     def open_(url):
-        request.addfinalizer((store := open_store(url, tmp_path, Redis())).close)
+        request.addfinalizer((store := open_store(url, tmp_path, RedisSection())).close)
         return store
 
     return open_
@@ -99,9 +101,14 @@ def test_a_backup_that_was_cut_short_never_passes_for_whole(engine, store_at, co
     assert "unfinished copy" in cli("check", cwd=tmp_path, code=1)
 
 
-def test_a_restore_after_a_loss_of_redis_abandons_no_archive(open_engine, start_redis, store_at, tmp_path):
+def test_a_restore_after_a_loss_of_redis_abandons_no_archive(
+    open_engine, start_redis, store_at, tmp_path
+):
     redis = start_redis()
-    engine, backup = open_engine(config := f'store = "{redis.url}"\n' + AB), store_at("sqlite:///backup.db")
+    engine, backup = (
+        open_engine(config := f'store = "{redis.url}"\n' + AB),
+        store_at("sqlite:///backup.db"),
+    )
     play(engine, 10, b_is_better)
     for day in range(2):
         engine.store.tidy(day * 86_400)

@@ -20,13 +20,13 @@ from hypothesis.stateful import (
 )
 
 from nightly import labelled_log, night
-from nightly.importing import import_log
+from nightly.files.importing import import_log
 from recovery import Engine
+from recovery.config.loading import parse_config
 from recovery.errors import NotFound
-from recovery.migration import migrate
-from recovery.setup import Setup
+from recovery.log.migration import migrate
 from recovery.simulation.line import Clock
-from recovery.store import open_store
+from recovery.store.opening import open_store
 from tests.support import AB, files_holding
 
 DAY = 86_400
@@ -57,7 +57,11 @@ class Call:
     def label(self, row):
         if row.corrected or row.imported:
             return row.corrected or "success"
-        return "unknown" if row.turn == len(self.turns) else ["failure", "success"][self.turns[row.turn]]
+        return (
+            "unknown"
+            if row.turn == len(self.turns)
+            else ["failure", "success"][self.turns[row.turn]]
+        )
 
 
 class Life(RuleBasedStateMachine):
@@ -72,9 +76,11 @@ class Life(RuleBasedStateMachine):
         self.versions, self.held, self.acknowledged = {}, None, []
         self.engine = self.backup = None
 
-    @initialize(kind=st.sampled_from(["sqlite", "redis"]), backup_kind=st.sampled_from(["sqlite", "redis"]))
+    @initialize(
+        kind=st.sampled_from(["sqlite", "redis"]), backup_kind=st.sampled_from(["sqlite", "redis"])
+    )
     def begin(self, kind, backup_kind):
-        self.setup, self.backup_setup = self.new_store(kind), self.new_store(backup_kind)
+        self.config, self.backup_config = self.new_store(kind), self.new_store(backup_kind)
         self.reopen()
 
     def teardown(self):
@@ -88,12 +94,14 @@ class Life(RuleBasedStateMachine):
         url = self.redis.url if kind == "redis" else f"sqlite:///{name}.db"
         text = f'store = "{url}"\n{AB}[privacy]\nretention_days = {RETENTION_DAYS}\n[redis]\nprefix = "{name}"'
         (folder := self.folder / name).mkdir()
-        return Setup.parse(text, folder / "recovery.toml")
+        return parse_config(text, folder / "recovery.toml")
 
     def reopen(self):
         if self.engine:
             self.engine.close()
-        self.engine = Engine(self.setup, clock=self.clock, rng=Random(0), deadline=inf, patience=inf)
+        self.engine = Engine(
+            self.config, clock=self.clock, rng=Random(0), deadline=inf, patience=inf
+        )
         self.engine.store.prepare()
 
     def crashing(self, work, writes):
@@ -118,7 +126,9 @@ class Life(RuleBasedStateMachine):
         for row in self.calls.pop(call_id).rows:
             self.gone_secrets.add(row.secret)
             self.gone_imports |= {call_id} if row.imported else set()
-        self.acknowledged = [request for request in self.acknowledged if request["call_id"] != call_id]
+        self.acknowledged = [
+            request for request in self.acknowledged if request["call_id"] != call_id
+        ]
 
     def open_call(self, call_id):
         if call_id not in self.calls:
@@ -130,9 +140,16 @@ class Life(RuleBasedStateMachine):
     def decide(self, call_id):
         call, secret = self.open_call(call_id), f"secret-{self.folder.name}-{next(self.serial)}."
         call.turns.append(False)
-        request = {"call_id": call_id, "features": {"note": secret}, "turn": len(call.turns), "event_id": secret}
+        request = {
+            "call_id": call_id,
+            "features": {"note": secret},
+            "turn": len(call.turns),
+            "event_id": secret,
+        }
         decision = self.engine.decide(**request)
-        assert decision.logged and decision.model_version == (self.held or max(self.versions, default=None))
+        assert decision.logged and decision.model_version == (
+            self.held or max(self.versions, default=None)
+        )
         call.rows.append(Row(decision.decision_id, len(call.turns), secret))
         self.acknowledged.append(request)
 
@@ -169,13 +186,18 @@ class Life(RuleBasedStateMachine):
     def import_file(self, call_ids, writes):
         secrets = {call_id: f"secret-{self.folder.name}-{call_id}." for call_id in call_ids}
         file = self.folder / "log.csv"
-        file.write_text("call_id,strategy,success,note\n" + "".join(f"{c},A,1,{s}\n" for c, s in secrets.items()))
+        file.write_text(
+            "call_id,strategy,success,note\n"
+            + "".join(f"{c},A,1,{s}\n" for c, s in secrets.items())
+        )
         if writes is not None:
             self.crashing(lambda: import_log(self.engine, file), writes)
             self.the_log_is_what_was_acknowledged()
         import_log(self.engine, file)
         for call_id in secrets.keys() - self.calls.keys() - self.gone_imports:
-            self.calls[call_id] = Call(self.clock.now, rows=[Row(None, None, secrets[call_id], imported=True)])
+            self.calls[call_id] = Call(
+                self.clock.now, rows=[Row(None, None, secrets[call_id], imported=True)]
+            )
 
     @rule(days=st.integers(1, 2), writes=st.none() | st.integers(0, 7))
     def pass_a_night(self, days, writes):
@@ -202,15 +224,15 @@ class Life(RuleBasedStateMachine):
         def kill(done, total):
             raise Crash
 
-        config = self.backup_setup.config
-        backup = open_store(config.store, self.backup_setup.path.parent, config.redis)
+        config = self.backup_config
+        backup = open_store(config.store, self.backup_config.path.parent, config.redis)
         with suppress(Crash):
             migrate(self.engine.store, backup, *([kill] if killed else []))
         migrate(self.engine.store, backup)
         assert [*backup.scan()] and bodies(backup) == bodies(self.engine.store)
         backup.close()
         if then_move_to:
-            self.setup, self.backup_setup = self.backup_setup, self.new_store(then_move_to)
+            self.config, self.backup_config = self.backup_config, self.new_store(then_move_to)
             self.reopen()
 
     @rule()
@@ -223,17 +245,21 @@ class Life(RuleBasedStateMachine):
     def the_log_is_what_was_acknowledged(self):
         log = labelled_log(self.engine)
         found = sorted(log.select("call_id", "note", "label").rows()) if len(log) else []
-        assert found == sorted((id_, row.secret, c.label(row)) for id_, c in self.calls.items() for row in c.rows)
+        assert found == sorted(
+            (id_, row.secret, c.label(row)) for id_, c in self.calls.items() for row in c.rows
+        )
 
     @invariant()
     def versions_never_change(self):
-        assert {n: self.engine.versions.load(n) for n in self.engine.versions.numbers()} == self.versions
+        assert {
+            n: self.engine.versions.load(n) for n in self.engine.versions.numbers()
+        } == self.versions
         assert self.engine.versions.held() == self.held
 
     @invariant()
     def what_is_gone_is_in_no_file(self):
         for secret in self.gone_secrets:
-            assert files_holding(secret.encode(), self.setup.path.parent) == []
+            assert files_holding(secret.encode(), self.config.path.parent) == []
 
 
 def bodies(store):
@@ -243,5 +269,6 @@ def bodies(store):
 def test_both_stores_agree_with_a_plain_model(start_redis, tmp_path):
     redis, lives = start_redis(), count()
     run_state_machine_as_test(
-        lambda: Life(tmp_path / f"life{next(lives)}", redis), settings=settings(max_examples=30, stateful_step_count=30)
+        lambda: Life(tmp_path / f"life{next(lives)}", redis),
+        settings=settings(max_examples=30, stateful_step_count=30),
     )

@@ -7,10 +7,12 @@ import sys
 
 import pytest
 
+from benchmarks.harness.inputs import logged
+from benchmarks.harness.processes import ENV, free_port, wait_for
 from nightly import labelled_log, night, retrain
 from recovery.errors import StoreRefused, StoreUnavailable
 from recovery.events import Decided
-from tests.support import AB, ENV, b_is_better, cli, files_holding, free_port, logged, play, program, wait_for
+from tests.support import AB, b_is_better, cli, files_holding, play, program
 
 DAY = 86_400
 KEEP_TEXT = "[privacy]\nkeep_text = true\n"
@@ -35,7 +37,9 @@ def test_redis_stays_bounded_and_the_archive_stays_readable(open_engine, start_r
         retrain(engine, force=True)
         engine.store.tidy(day * DAY)
         client = server.client
-        sizes.append((client.dbsize(), client.zcard("recovery:entries"), client.hlen("recovery:ids")))
+        sizes.append(
+            (client.dbsize(), client.zcard("recovery:entries"), client.hlen("recovery:ids"))
+        )
     assert sizes[-1] == sizes[3] and sizes[-1][1] == 60
     assert server.client.hlen("recovery:documents") == 16
     assert len(labelled_log(engine)) == 541
@@ -50,7 +54,9 @@ def test_redis_stays_bounded_and_the_archive_stays_readable(open_engine, start_r
         retrain(engine)
 
 
-def test_erased_words_leave_memory_and_every_file_even_during_a_rewrite(open_engine, start_redis, tmp_path):
+def test_erased_words_leave_memory_and_every_file_even_during_a_rewrite(
+    open_engine, start_redis, tmp_path
+):
     server = start_redis("rdbcompression no", "save 3600 1")
     engine = open_engine(config(server) + KEEP_TEXT)
     for call, text in [("before", "apple"), ("caller", "tangerine"), ("after", "apple")]:
@@ -65,7 +71,9 @@ def test_erased_words_leave_memory_and_every_file_even_during_a_rewrite(open_eng
     assert b"apple" in dumps and b"tangerine" not in dumps
 
 
-def test_a_denied_rewrite_fails_the_erasure_until_it_is_allowed_or_vouched_for(open_engine, start_redis, tmp_path):
+def test_a_denied_rewrite_fails_the_erasure_until_it_is_allowed_or_vouched_for(
+    open_engine, start_redis, tmp_path
+):
     server = start_redis("user default on nopass ~* &* +@all -bgrewriteaof")
     engine = open_engine(config(server) + KEEP_TEXT)
     engine.decide("one", text="tangerine")
@@ -89,7 +97,9 @@ def test_a_denied_rewrite_fails_the_erasure_until_it_is_allowed_or_vouched_for(o
         (["no-appendfsync-on-rewrite yes"], "no-appendfsync-on-rewrite no"),
     ],
 )
-def test_a_redis_that_may_lose_data_is_refused_unless_accepted(open_engine, start_redis, settings, remedy):
+def test_a_redis_that_may_lose_data_is_refused_unless_accepted(
+    open_engine, start_redis, settings, remedy
+):
     server = start_redis(*settings)
     with pytest.raises(StoreRefused, match=remedy):
         open_engine(config(server, 'vouch_for = ["durability"]'))
@@ -106,7 +116,12 @@ def test_a_redis_that_comes_back_unsafe_is_refused(open_engine, start_redis):
 
 @pytest.mark.parametrize(
     ("denied", "unverified"),
-    [("-config", "`appendfsync always`"), ("-config -info", "`appendonly yes`"), ("-info", None), ("empty", "fsync")],
+    [
+        ("-config", "`appendfsync always`"),
+        ("-config -info", "`appendonly yes`"),
+        ("-info", None),
+        ("empty", "fsync"),
+    ],
 )
 def test_what_a_hosted_redis_hides_is_named_and_can_be_vouched_for(
     open_engine, start_redis, monkeypatch, denied, unverified
@@ -119,15 +134,33 @@ def test_what_a_hosted_redis_hides_is_named_and_can_be_vouched_for(
             open_engine(config(server))
     engine = open_engine(config(server, 'vouch_for = ["durability"]' if unverified else ""))
     assert engine.decide("c").logged
-    assert [unverified in warning for warning in engine.store.examine()] == ([True] if unverified else [])
+    assert [unverified in warning for warning in engine.store.examine()] == (
+        [True] if unverified else []
+    )
 
 
 def test_redis_over_tls_with_a_password(open_engine, start_redis, tmp_path):
     key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
     subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
-    request = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
+    request = [
+        program("openssl"),
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-keyout",
+        key,
+        "-out",
+        certificate,
+    ]
     subprocess.run([*request, *subject], check=True, capture_output=True)
-    tls = [f"tls-port {port}", f"tls-cert-file {certificate}", f"tls-key-file {key}", "tls-auth-clients no"]
+    tls = [
+        f"tls-port {port}",
+        f"tls-cert-file {certificate}",
+        f"tls-key-file {key}",
+        "tls-auth-clients no",
+    ]
     start_redis("requirepass sesame", *tls, password="sesame")
     text = f'store = "rediss://:%s@127.0.0.1:{port}?ssl_ca_certs={certificate}"\n' + AB
     assert open_engine(text % "sesame").decide("c").logged
@@ -140,7 +173,9 @@ def test_a_failover_loses_nothing_that_was_acknowledged(open_engine, start_redis
     quick = ("repl-diskless-sync-delay 0", "rdbcompression no")
     master = start_redis(*quick)
     replicas = [start_redis(*quick, f"replicaof 127.0.0.1 {master.port}") for _ in range(2)]
-    wait_for(lambda: all(replica.client.info()["master_link_status"] == "up" for replica in replicas))
+    wait_for(
+        lambda: all(replica.client.info()["master_link_status"] == "up" for replica in replicas)
+    )
     sentinel = start_redis(
         f"sentinel monitor main 127.0.0.1 {master.port} 1",
         "sentinel down-after-milliseconds main 500",
@@ -151,7 +186,12 @@ def test_a_failover_loses_nothing_that_was_acknowledged(open_engine, start_redis
         username="watcher",
         password="sesame",
     )
-    wait_for(lambda: [s.get("master-link-status") for s in sentinel.client.sentinel_slaves("main")] == ["ok", "ok"])
+    wait_for(
+        lambda: (
+            [s.get("master-link-status") for s in sentinel.client.sentinel_slaves("main")]
+            == ["ok", "ok"]
+        )
+    )
     hosts = f"127.0.0.1:{free_port()},127.0.0.1:{sentinel.port}"
     login = "sentinel_username=watcher&sentinel_password=sesame"
     engine = open_engine(f'store = "redis+sentinel://{hosts}/main/0?{login}"\n' + AB + KEEP_TEXT)
@@ -174,12 +214,18 @@ def test_a_job_that_lost_its_lock_writes_nothing(open_engine, start_redis, tmp_p
     play(engine, 100, b_is_better)
     stall = """
 import os, signal, service.cli
-from recovery.versions import Versions
+from recovery.models.versions import Versions
 publish = Versions.publish
 Versions.publish = lambda *given: (print(flush=True), os.kill(os.getpid(), signal.SIGSTOP), publish(*given))
 service.cli.main()
 """
-    options = {"cwd": tmp_path, "env": ENV, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    options = {
+        "cwd": tmp_path,
+        "env": ENV,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "text": True,
+    }
     with subprocess.Popen([sys.executable, "-c", stall, "nightly"], **options) as job:
         try:
             job.stdout.readline()
@@ -202,10 +248,15 @@ def test_two_prefixes_share_an_archive_folder(open_engine, start_redis):
     published = [engine.versions.load(1) for engine in engines]
     server.client.flushall()
     assert [engine.versions.load(1) for engine in engines] == published
-    assert [{call[:2] for call in labelled_log(engine)["call_id"]} for engine in engines] == [{"c0"}, {"c1"}]
+    assert [{call[:2] for call in labelled_log(engine)["call_id"]} for engine in engines] == [
+        {"c0"},
+        {"c1"},
+    ]
 
 
-def test_after_redis_loses_its_data_the_log_goes_on_from_the_archive(open_engine, start_redis, tmp_path):
+def test_after_redis_loses_its_data_the_log_goes_on_from_the_archive(
+    open_engine, start_redis, tmp_path
+):
     server = start_redis()
     engine = open_engine(config(server))
     play(engine, 100, b_is_better)
@@ -220,7 +271,9 @@ def test_after_redis_loses_its_data_the_log_goes_on_from_the_archive(open_engine
     assert "Redis lost its data" in cli("check", cwd=tmp_path)
 
 
-def test_another_empty_redis_takes_over_an_archive_only_when_told(open_engine, start_redis, tmp_path):
+def test_another_empty_redis_takes_over_an_archive_only_when_told(
+    open_engine, start_redis, tmp_path
+):
     engine = open_engine(config(start_redis()))
     play(engine, 10, b_is_better)
     archive_all(engine)

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from recovery.selector import select
+from recovery.points.selector import distribution
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,9 @@ from recovery.selector import select
 )
 def test_the_propensity_is_the_observed_frequency(values, explore, weights, expected):
     rng, draws = Random(1), 20_000
-    picks = [select([*"abcd"], values, explore, rng, weights=weights) for _ in range(draws)]
+    picks = [
+        distribution([*"abcd"], values, explore, weights=weights).sample(rng) for _ in range(draws)
+    ]
     counts = Counter(pick.action for pick in picks)
     for action, chance in zip("abcd", expected, strict=True):
         assert abs(counts[action] / draws - chance) <= 4 * (chance * (1 - chance) / draws) ** 0.5

@@ -9,12 +9,14 @@ from contextlib import closing
 
 import pytest
 
+from benchmarks.harness.inputs import logged
+from benchmarks.harness.processes import wait_for
 from nightly import labelled_log, night
 from recovery import Engine
 from recovery.errors import StoreRefused, StoreUnavailable
 from recovery.events import Decided
 from recovery.store import sqlite
-from tests.support import AB, b_is_better, cli, files_holding, logged, play, wait_for
+from tests.support import AB, b_is_better, cli, files_holding, play
 
 
 def integrity(path):
@@ -30,7 +32,9 @@ def test_a_deleted_store_acknowledges_nothing_until_it_is_restored(serve, tmp_pa
         file.unlink()
     assert not any(server.decide(f"lost{at}")["logged"] for at in range(5))
     assert "restore a backup" in cli("check", cwd=tmp_path)
-    cli("models", cwd=tmp_path)  # It begins an empty store, which the server must not take for its own.
+    cli(
+        "models", cwd=tmp_path
+    )  # It begins an empty store, which the server must not take for its own.
     assert server.bot.get("/readyz").status_code == 503
     assert "replaced" in server.log.read_text()
     (tmp_path / "backup.db").rename(tmp_path / "recovery.db")
@@ -48,7 +52,9 @@ def test_a_backup_moved_over_a_served_store_stays_sound(serve, tmp_path):
     for at in range(150):
         server.decide(f"overwritten{at}", {"note": "x" * 500})
     (tmp_path / "backup.db").replace(tmp_path / "recovery.db")
-    acknowledged = [wait_for(lambda at=at: server.decide(f"after{at}")["decision_id"]) for at in range(30)]
+    acknowledged = [
+        wait_for(lambda at=at: server.decide(f"after{at}")["decision_id"]) for at in range(30)
+    ]
     server.kill()
     assert integrity(tmp_path / "recovery.db") == [("ok",)]
     with Engine.open(server.config) as engine:
@@ -86,7 +92,9 @@ def test_check_fails_on_a_damaged_index(engine, tmp_path):
     engine.close()
     file = tmp_path / "recovery.db"
     with closing(sqlite3.connect(file)) as connection:
-        [(page,)] = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = 'sqlite_autoindex_log_2'")
+        [(page,)] = connection.execute(
+            "SELECT rootpage FROM sqlite_master WHERE name = 'sqlite_autoindex_log_2'"
+        )
     content = bytearray(file.read_bytes())
     at = content.index(b"c0-7", (page - 1) * 4096)
     content[at : at + 4] = b"zz-7"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recovery.store import Entry
+from recovery.store.base import Entry
 from tests.support import AB
 
 
@@ -23,7 +23,11 @@ def test_appends_agree_with_a_plain_list(store):
     @given(
         st.lists(
             st.lists(
-                st.tuples(st.integers(0, 9), st.sampled_from(["x", "é:\0*"]), st.sampled_from([None, 0, 1])),
+                st.tuples(
+                    st.integers(0, 9),
+                    st.sampled_from(["x", "é:\0*"]),
+                    st.sampled_from([None, 0, 1]),
+                ),
                 min_size=1,
                 max_size=4,
             ),
@@ -35,8 +39,17 @@ def test_appends_agree_with_a_plain_list(store):
         for batch in batches:
             entries, expected = [], set()
             for number, call, ahead in batch:
-                call, step = f"{run}{call}", None if ahead is None else max(1, steps.get(f"{run}{call}", 0) + ahead)
-                entry = Entry(f"{run}-{number}", call, f'"é{len(entries)}"'.encode(), step, step and b"[%d]" % step)
+                call, step = (
+                    f"{run}{call}",
+                    None if ahead is None else max(1, steps.get(f"{run}{call}", 0) + ahead),
+                )
+                entry = Entry(
+                    f"{run}-{number}",
+                    call,
+                    f'"é{len(entries)}"'.encode(),
+                    step,
+                    step and b"[%d]" % step,
+                )
                 entries.append(entry)
                 if entry.id not in kept and (step is None or step > steps.get(call, 0)):
                     kept[entry.id], steps[call] = entry, step or steps.get(call, 0)
@@ -44,7 +57,9 @@ def test_appends_agree_with_a_plain_list(store):
             assert store.append(entries) == expected
         assert [entry._replace(position=0) for entry in store.page(start)] == [*kept.values()]
         assert store.find([*kept, "absent"]) == {id_: entry.body for id_, entry in kept.items()}
-        assert store.recall([*steps], []).histories == {call: b"[%d]" % step for call, step in steps.items() if step}
+        assert store.recall([*steps], []).histories == {
+            call: b"[%d]" % step for call, step in steps.items() if step
+        }
         for call in steps:
             assert [e.body for e in store.call(call)] == [
                 entry.body for entry in kept.values() if entry.call_id == call
@@ -68,10 +83,16 @@ def test_a_document_is_added_only_once(store):
 
 
 def test_removal_takes_a_call_whole(store):
-    store.append([Entry("1", "gone", b"{}", 1, b"[1]"), Entry("2", "gone", b"{}"), Entry("3", "kept", b"{}")])
+    store.append(
+        [Entry("1", "gone", b"{}", 1, b"[1]"), Entry("2", "gone", b"{}"), Entry("3", "kept", b"{}")]
+    )
     store.remove([entry.position for entry in store.call("gone")])
     assert [entry.id for entry in store.page(0)] == ["3"]
-    assert (store.call("gone"), store.find(["1"]), store.recall(["gone"], []).histories) == ([], {}, {})
+    assert (store.call("gone"), store.find(["1"]), store.recall(["gone"], []).histories) == (
+        [],
+        {},
+        {},
+    )
 
 
 def test_a_lock_has_one_holder(store):

@@ -5,10 +5,12 @@ import subprocess
 
 import pytest
 
+from benchmarks.harness.inputs import ROOT
+from benchmarks.harness.processes import ENV, command, free_port, wait_for
 from nightly import retrain
 from recovery.errors import ConfigError
-from service.keys import VARIABLES, Keys
-from tests.support import AB, ENV, ROOT, cli, command, free_port, play, wait_for
+from service.http.keys import VARIABLES, Keys
+from tests.support import AB, cli, play
 
 
 def test_a_days_work_at_the_command_line(engine, tmp_path):
@@ -26,8 +28,14 @@ def test_a_days_work_at_the_command_line(engine, tmp_path):
     assert "holds" in run("rollback") and json.loads(run("models", "--json"))["serving"] == 1
     assert "Version 2 is serving" in run("rollback", "--release")
     policies = json.loads(run("evaluate", "--json"))["policies"]
-    assert policies["always:A"]["upper"] < policies["learned"]["lower"] < policies["learned"]["estimate"]
-    assert "700 decisions" in run("export", "log.parquet") and "terms" in run("export", "terms.csv", "--models")
+    assert (
+        policies["always:A"]["upper"]
+        < policies["learned"]["lower"]
+        < policies["learned"]["estimate"]
+    )
+    assert "700 decisions" in run("export", "log.parquet") and "terms" in run(
+        "export", "terms.csv", "--models"
+    )
     assert "version 1" in run("export", "model.json", "--version", "1")
     assert json.loads(run("check", "--json"))["ok"]
     assert "1,400 events" in run("migrate", "sqlite:///backup.db")
@@ -65,13 +73,13 @@ def test_keys_are_generated_once_into_a_private_file(tmp_path, monkeypatch):
     monkeypatch.setenv("RECOVERY_BOT_KEY", "mine")
     second = Keys.load(tmp_path / "recovery.toml")
     assert second.by_role == {**first.by_role, "bot": ["mine"]}
-    assert [(path.name, stat.S_IMODE(path.stat().st_mode)) for path in tmp_path.iterdir()] == [("recovery.keys", 0o600)]
+    assert [(path.name, stat.S_IMODE(path.stat().st_mode)) for path in tmp_path.iterdir()] == [
+        ("recovery.keys", 0o600)
+    ]
 
 
 def test_a_users_own_config_runs_against_the_simulator(configure, tmp_path):
-    rules = (
-        'when = \'snr > 20 and menu == "pay" or loud\'\n[features]\nsnr = "number"\nmenu = "category"\nloud = "flag"'
-    )
+    rules = 'when = \'snr > 20 and menu == "pay" or loud\'\n[features]\nsnr = "number"\nmenu = "category"\nloud = "flag"'
     configure(AB + rules)
     found = json.loads(cli("simulate", "--nights", 2, "--baseline", 1, "--json", cwd=tmp_path))
     assert found["simulated"] and 0.2 < found["findings"]["strategies"]["B"]["allowed"] < 0.8
@@ -80,7 +88,9 @@ def test_a_users_own_config_runs_against_the_simulator(configure, tmp_path):
 
 def test_the_demos_curl_line_works(tmp_path):
     arguments = command("demo", "--nights", 2, "--baseline", 1, "--port", free_port())
-    with subprocess.Popen(arguments, cwd=tmp_path, env=ENV, stdout=subprocess.PIPE, text=True) as demo:
+    with subprocess.Popen(
+        arguments, cwd=tmp_path, env=ENV, stdout=subprocess.PIPE, text=True
+    ) as demo:
         try:
             curl = next(line for line in demo.stdout if line.strip().startswith("curl"))
             answer = wait_for(lambda: subprocess.run(curl, shell=True, capture_output=True).stdout)
@@ -96,11 +106,15 @@ def test_the_wheel_holds_every_file_that_the_packages_need(tmp_path):
     packed = {file.distribution_path for file in WheelBuilder(str(ROOT)).recurse_included_files()}
     folders = ("constraints", "recovery", "nightly", "service")
     present = (path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file())
-    assert packed == {path.relative_to(ROOT).as_posix() for path in present if "__pycache__" not in path.parts}
+    assert packed == {
+        path.relative_to(ROOT).as_posix() for path in present if "__pycache__" not in path.parts
+    }
 
 
 def test_the_keys_file_is_read_as_a_shell_would_and_a_misspelt_name_is_refused(tmp_path):
-    text = "".join(f'export {variable}="{role}" # rotated\n' for role, variable in VARIABLES.items())
+    text = "".join(
+        f'export {variable}="{role}" # rotated\n' for role, variable in VARIABLES.items()
+    )
     assert Keys.parse(text, tmp_path).role("analyst") == "analyst"
     with pytest.raises(ConfigError, match="RECOVERY_BOT_KEY_2"):
         Keys.parse(text + "RECOVERY_BOT_KEY2=new", tmp_path)

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from benchmarks.harness.processes import KEYS, Server
 from nightly import labelled_log, retrain
-from nightly.survey import survey
-from recovery.setup import Setup
+from nightly.analysis.overview import update_findings
+from recovery.config.loading import load_config
 from recovery.simulation.line import DAY, Clock, rehearsal
-from service.dashboard.models import best_ranges
-from tests.support import AB, KEYS, Server, b_is_better, cli, play, program
+from service.dashboard.grounding import best_ranges
+from service.dashboard.labelling import queue
+from tests.support import AB, b_is_better, cli, play, program
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CONFIG = f"""{AB}
@@ -33,14 +35,19 @@ state = ["loud"]
 actions = ["x", "y"]
 state = ["noise", "gain"]
 """
-QUIET = [f"--disable-{part}" for part in ("gpu", "quic", "background-networking", "component-update", "sync")]
+QUIET = [
+    f"--disable-{part}"
+    for part in ("gpu", "quic", "background-networking", "component-update", "sync")
+]
 expect.set_options(timeout=60_000)
 
 
 def fill(folder):
     (folder / "recovery.toml").write_text(CONFIG)
     clock, rng = Clock(1.7e9), np.random.default_rng(0)
-    with rehearsal(Setup.load(folder / "recovery.toml"), folder / "recovery.db", 0, clock) as engine:
+    with rehearsal(
+        load_config(folder / "recovery.toml"), folder / "recovery.db", 0, clock
+    ) as engine:
         for at, call in enumerate(f"call-{at}" for at in range(1500)):
             clock.now += DAY / 150
             features = {
@@ -54,15 +61,21 @@ def fill(folder):
             chance = 0.1 + 0.07 * features["words"] * (strategy == "B") + 0.25 * (at % 3 == 0)
             if recovered := bool(rng.random() < chance):
                 engine.ground(call, features, played="explicit_confirm", text="to the station")
-                engine.observe(call, True, denies_previous=bool(features["noise"] + rng.normal() > 1.5))
+                engine.observe(
+                    call, True, denies_previous=bool(features["noise"] + rng.normal() > 1.5)
+                )
             action = engine.choose(("table", "map")[at % 4 // 2], call, features).action
-            engine.end(call, hung_up=not recovered, reward=float((action == "x") == (features["noise"] > 0)))
+            engine.end(
+                call,
+                hung_up=not recovered,
+                reward=float((action == "x") == (features["noise"] > 0)),
+            )
             if at % 500 == 499:
                 retrain(engine)
         engine.clock = time.time
         play(engine, 5, b_is_better)
         retrain(engine)
-        survey(engine)
+        update_findings(engine)
         return labelled_log(engine)["decision_id"][-1]
 
 
@@ -88,8 +101,15 @@ def page(browser):
     page, trouble = browser.new_page(), []
     page.on("pageerror", trouble.append)
     page.on("dialog", trouble.append)
-    page.on("console", lambda m: m.type == "error" and "401" not in m.text and trouble.append(m.text))
-    page.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "file:", "data:")) or trouble.append(r.url))
+    page.on(
+        "console", lambda m: m.type == "error" and "401" not in m.text and trouble.append(m.text)
+    )
+    page.on(
+        "request",
+        lambda r: (
+            r.url.startswith(("http://127.0.0.1:", "file:", "data:")) or trouble.append(r.url)
+        ),
+    )
     yield page
     page.close()
     assert not trouble
@@ -103,9 +123,14 @@ def log_in(page, server, role="analyst", path=""):
 
 def tour(page, server, extra=()):
     charts = {}
-    for link in [*dict.fromkeys(page.locator("nav a").evaluate_all("all => all.map(a => a.href)")), *extra]:
+    for link in [
+        *dict.fromkeys(page.locator("nav a").evaluate_all("all => all.map(a => a.href)")),
+        *extra,
+    ]:
         assert page.goto(link).status == 200
-        charts[page.locator("h1").inner_text()] = drawn = page.locator(".chart.js-plotly-plot").count()
+        charts[page.locator("h1").inner_text()] = drawn = page.locator(
+            ".chart.js-plotly-plot"
+        ).count()
         assert drawn == page.locator(".chart").count() and not page.locator("main img").count()
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), link
     return charts
@@ -121,7 +146,8 @@ def test_logging_in_and_out(page, full):
     assert cookie["httpOnly"] and KEYS["analyst"] not in cookie["value"]
     assert (
         page.request.post(
-            full.url + "/dashboard/labelling", form={"decision_id": full.decision, "label": "failure"}
+            full.url + "/dashboard/labelling",
+            form={"decision_id": full.decision, "label": "failure"},
         ).status
         == 403
     )
@@ -135,7 +161,13 @@ def test_every_page_draws_and_fits(page, full, width):
     log_in(page, full)
     expect(page.get_by_role("heading", name="Holdout")).to_be_visible()
     charts = tour(page, full, [f"{full.url}/dashboard/decisions/{full.decision}"])
-    assert (charts["Overview"], charts["B"], charts["Grounding"], charts["map"], charts["Why this decision"]) == (
+    assert (
+        charts["Overview"],
+        charts["B"],
+        charts["Grounding"],
+        charts["map"],
+        charts["Why this decision"],
+    ) == (
         2,
         4,
         2,
@@ -161,7 +193,9 @@ def test_what_if_scores_as_the_engine_does(page, full):
     page.get_by_label("words").fill("9")
     page.get_by_role("button", name="Score").click()
     with Engine.open(full.config) as engine:
-        expect(page.locator("tr.chosen")).to_contain_text(f"B{engine.score({'words': 9})['B'].estimate:.1%}")
+        expect(page.locator("tr.chosen")).to_contain_text(
+            f"B{engine.score({'words': 9})['B'].estimate:.1%}"
+        )
 
 
 def test_labelling_by_keyboard(page, full):
@@ -179,7 +213,6 @@ def test_labelling_by_keyboard(page, full):
 
 
 def test_the_queue_favours_no_strategy(engine):
-    from service.dashboard.decisions import queue
 
     for at in range(600):
         engine.decide(f"c{at}", played="AB"[at >= 450], event_id=f"e{at}")
@@ -209,5 +242,11 @@ def test_the_report_stands_alone_and_holds_no_call(page, full):
 
 
 def test_thresholds_are_where_the_best_line_changes():
-    ranges = best_ranges({"accept": (-3, 0), "confirm": (-1, -0.5), "useless": (-4, -1), "reject": (0, -2)})
-    assert ranges == [("reject", 0, pytest.approx(0.4)), ("confirm", pytest.approx(0.4), 0.8), ("accept", 0.8, 1)]
+    ranges = best_ranges(
+        {"accept": (-3, 0), "confirm": (-1, -0.5), "useless": (-4, -1), "reject": (0, -2)}
+    )
+    assert ranges == [
+        ("reject", 0, pytest.approx(0.4)),
+        ("confirm", pytest.approx(0.4), 0.8),
+        ("accept", 0.8, 1),
+    ]

@@ -16,9 +16,11 @@ import httpx
 import psutil
 import pytest
 
+from benchmarks.harness.inputs import logged
+from benchmarks.harness.processes import ENV, Server, command, wait_for
 from nightly import labelled_log, retrain
 from recovery.events import Decided, Outage
-from tests.support import AB, ENV, Server, b_is_better, cli, command, logged, play, request_head, wait_for
+from tests.support import AB, b_is_better, cli, play, request_head
 
 FRESH = {"Connection": "close"}  # So that requests spread over the workers.
 
@@ -68,7 +70,9 @@ def test_killing_the_server_and_then_a_worker(serve, open_engine, store_line):
     with traffic(server) as (acknowledged, failures):
         orphans = server.workers()
         server.process.kill()
-        wait_for(lambda: all(not w.is_running() or w.status() == psutil.STATUS_ZOMBIE for w in orphans))
+        wait_for(
+            lambda: all(not w.is_running() or w.status() == psutil.STATUS_ZOMBIE for w in orphans)
+        )
         server.start()
         more(acknowledged)
         for _ in range(2):
@@ -135,8 +139,12 @@ def down_while_a_worker_starts(server, redis):
     redis.start()
 
 
-@pytest.mark.parametrize("fault", [locked, disk_full, silent, memory_full, down_while_a_worker_starts])
-def test_without_its_store_it_answers_from_the_last_model_and_then_resumes(serve, open_engine, start_redis, fault):
+@pytest.mark.parametrize(
+    "fault", [locked, disk_full, silent, memory_full, down_while_a_worker_starts]
+)
+def test_without_its_store_it_answers_from_the_last_model_and_then_resumes(
+    serve, open_engine, start_redis, fault
+):
     redis = None if fault in (locked, disk_full) else start_redis()
     config = (f'store = "{redis.url}"\n' if redis else "") + "[policy]\nexplore = 0\n" + AB
     config += '[strategies.END]\nforce = "nonu_in_a_row >= 3"\nends_call = true'
@@ -146,7 +154,9 @@ def test_without_its_store_it_answers_from_the_last_model_and_then_resumes(serve
     first = wait_for(lambda: server.decide("c", turn=1)["decision_id"])
     with fault(server, redis):
         answers = [server.decide("c", turn=turn) for turn in (2, 3)]
-        assert [(a["strategy"], a["degraded"], a["logged"], a["model_version"]) for a in answers] == [
+        assert [
+            (a["strategy"], a["degraded"], a["logged"], a["model_version"]) for a in answers
+        ] == [
             ("B", True, False, 1),
             ("END", True, False, 1),
         ]
@@ -162,7 +172,9 @@ def test_without_its_store_it_answers_from_the_last_model_and_then_resumes(serve
     wait_for(lambda: server.bot.get("/readyz").is_success)
     wait_for(lambda: server.bot.post("/v1/calls/end", json={"call_id": "c", "turns": 5}).is_success)
     assert server.analyst.get(f"/v1/decisions/{first}").json()["label"] in ("unknown", "failure")
-    assert [d.id for d in logged(engine.store, Decided) if d.call_id == "c" and d.turn == 1] == [first]
+    assert [d.id for d in logged(engine.store, Decided) if d.call_id == "c" and d.turn == 1] == [
+        first
+    ]
 
 
 def test_concurrent_duplicates_and_turns_across_workers(serve, open_engine, store_line):
@@ -171,13 +183,18 @@ def test_concurrent_duplicates_and_turns_across_workers(serve, open_engine, stor
     def send(number):
         body = {"call_id": "one", "event_id": f"e{number // 4}"}
         return wait_for(
-            lambda: (a := server.bot.post("/v1/decisions", json=body, headers=FRESH).json())["logged"] and a
+            lambda: (
+                (a := server.bot.post("/v1/decisions", json=body, headers=FRESH).json())["logged"]
+                and a
+            )
         )
 
     with ThreadPoolExecutor(12) as pool:
         answers = [*pool.map(send, range(200))]
     assert all(answer == answers[at - at % 4] for at, answer in enumerate(answers))
-    assert [d.features["nonu_in_a_row"] for d in logged(open_engine(store_line + AB).store, Decided)] == [*range(1, 51)]
+    assert [
+        d.features["nonu_in_a_row"] for d in logged(open_engine(store_line + AB).store, Decided)
+    ] == [*range(1, 51)]
 
 
 def test_metrics_add_up_across_workers(serve, engine):
@@ -213,7 +230,9 @@ def test_a_reload_drops_no_request_and_a_broken_config_is_not_loaded(serve, open
     def prompts():
         return {
             server.bot.post(
-                "/v1/decisions", json={"call_id": f"p{next(calls)}", "exclude": ["B"]}, headers=FRESH
+                "/v1/decisions",
+                json={"call_id": f"p{next(calls)}", "exclude": ["B"]},
+                headers=FRESH,
             ).json()["prompt"]
             for _ in range(8)
         }
@@ -243,8 +262,10 @@ def test_killing_the_nightly_job_frees_its_lock(open_engine, store_line, tmp_pat
     play(engine, 100, b_is_better)
     retrain(engine)
     play(engine, 10, b_is_better, seed=1)
-    stall = "import nightly.learning as l, service.cli as c; l.fit = lambda *_: (print(flush=True), input()); c.main()"
-    with subprocess.Popen([command()[0], "-c", stall, "nightly"], cwd=tmp_path, env=ENV, stdin=-1, stdout=-1) as job:
+    stall = "import nightly.learning.methods as l, service.cli as c; l.fit = lambda *_: (print(flush=True), input()); c.main()"
+    with subprocess.Popen(
+        [command()[0], "-c", stall, "nightly"], cwd=tmp_path, env=ENV, stdin=-1, stdout=-1
+    ) as job:
         assert job.stdout.readline() == b"\n"
         job.kill()
     assert engine.decide("x").model_version == 1
@@ -270,12 +291,15 @@ def test_a_damaged_version_is_passed_over(serve, open_engine, store_line, tmp_pa
 def test_two_servers_catch_up_on_a_missed_night_once(open_engine, store_line, request):
     engine = open_engine(store_line + AB, clock=(datetime.now(UTC) - timedelta(days=3)).timestamp)
     play(engine, 100, b_is_better)
-    servers = [Server(engine.setup.path) for _ in range(2)]
+    servers = [Server(engine.config.path) for _ in range(2)]
     [request.addfinalizer(server.stop) for server in servers]
 
     def training(server):
         with suppress(psutil.Error):
-            return any("service.chores" in child.cmdline() for child in psutil.Process(server.process.pid).children())
+            return any(
+                "service.server.jobs" in child.cmdline()
+                for child in psutil.Process(server.process.pid).children()
+            )
 
     wait_for(lambda: engine.versions.numbers() and not any(map(training, servers)), 120)
     assert engine.versions.numbers() == [1]

@@ -12,21 +12,26 @@ from pathlib import Path
 import httpx
 import pytest
 
+from benchmarks.harness import processes
+from benchmarks.harness.processes import KEYS, Server, wait_for
 from nightly import labelled_log, night
-from service.keys import VARIABLES
-from tests import support
-from tests.support import AB, KEYS, Server, b_is_better, cli, play, program, request_head, wait_for
+from service.http.keys import VARIABLES
+from tests.support import AB, b_is_better, cli, play, program, request_head
 
 
 def test_it_outlasts_the_removal_of_its_temporary_folder(serve, engine):
     server = serve()
     [worker] = server.workers()
-    [folder] = {Path(found.path).parent for found in worker.memory_maps() if "/counter_" in found.path}
+    [folder] = {
+        Path(found.path).parent for found in worker.memory_maps() if "/counter_" in found.path
+    }
     play(engine, 100, b_is_better)
 
     shutil.rmtree(folder, ignore_errors=True)
     assert server.analyst.get("/dashboard").is_success
-    server.config.write_text(AB.replace("Say it again.", "Once more?") + "[nightly]\nevery_minutes = 0.02")
+    server.config.write_text(
+        AB.replace("Say it again.", "Once more?") + "[nightly]\nevery_minutes = 0.02"
+    )
     wait_for(lambda: server.decide(f"c{time.time()}", exclude=["B"])["prompt"] == "Once more?")
     wait_for(engine.versions.numbers)
     assert server.metrics()["recovery_decisions_total"] > 0
@@ -38,7 +43,10 @@ def test_it_outlasts_the_removal_of_its_temporary_folder(serve, engine):
 
 
 def connections(server, stack, count):
-    return [stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 30)) for _ in range(count)]
+    return [
+        stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 30))
+        for _ in range(count)
+    ]
 
 
 def test_stalled_clients_block_nobody_and_are_hung_up_on(serve):
@@ -59,7 +67,9 @@ def test_idle_connections_block_nobody_under_a_low_limit_of_open_files(configure
     with ExitStack() as stack:
         connections(server, stack, 400)
         headers = {"Authorization": f"Bearer {KEYS['bot']}"}
-        answer = httpx.post(f"{server.url}/v1/decisions", json={"call_id": "c"}, headers=headers, timeout=10)
+        answer = httpx.post(
+            f"{server.url}/v1/decisions", json={"call_id": "c"}, headers=headers, timeout=10
+        )
         assert answer.json()["strategy"]
         wait_for(lambda: server.decide("d")["logged"])
     assert ("idle the longest" in server.log.read_text()) == (limits == "256:256")
@@ -76,14 +86,16 @@ def test_a_rejected_reload_shows_in_the_metrics_until_it_is_mended(serve):
 def test_a_key_is_rotated_with_no_gap(serve, tmp_path, monkeypatch, loaded_into_the_shell):
     def write_keys(**changes):
         keys = {VARIABLES[role]: key for role, key in KEYS.items()} | changes
-        (tmp_path / "recovery.keys").write_text("".join(f"{name}={key}\n" for name, key in keys.items()))
+        (tmp_path / "recovery.keys").write_text(
+            "".join(f"{name}={key}\n" for name, key in keys.items())
+        )
 
     def works(key):
         return server.bot.get("/metrics", headers={"Authorization": f"Bearer {key}"}).is_success
 
     write_keys()
     if not loaded_into_the_shell:
-        monkeypatch.setattr(support, "ENV", dict(os.environ))
+        monkeypatch.setattr(processes, "ENV", dict(os.environ))
     server = serve()
     write_keys(RECOVERY_BOT_KEY_2="new")
     wait_for(lambda: works("new"))
@@ -101,8 +113,16 @@ def test_a_cookie_is_worthless_after_logging_out(serve):
         for browser in (first, second):
             browser.post("/dashboard/login", data={"key": KEYS["admin"]})
         stolen = {"Cookie": f"recovery_session={first.cookies['recovery_session']}"}
-        form = {"token": first.get("/dashboard").text.partition('name="token" value="')[2].partition('"')[0]}
-        roll_back = {"url": f"{server.url}/dashboard/versions", "data": form | {"release": "yes"}, "headers": stolen}
+        form = {
+            "token": first.get("/dashboard")
+            .text.partition('name="token" value="')[2]
+            .partition('"')[0]
+        }
+        roll_back = {
+            "url": f"{server.url}/dashboard/versions",
+            "data": form | {"release": "yes"},
+            "headers": stolen,
+        }
         assert httpx.post(**roll_back).status_code == 303
         first.post("/dashboard/logout", data=form)
         assert {httpx.post(**roll_back).status_code for _ in range(4)} == {401}
@@ -126,11 +146,15 @@ def test_an_odd_feature_is_left_out_and_named(serve, open_engine):
     for call in range(3):
         server.decide(f"junk{call}", {f"name_{call}_{at}": 1 for at in range(1000)})
     odd = {"words": "four", "n_best": [1], "long": "x" * 5000, "": 1, "huge": "HUGE"}
-    body = json.dumps({"call_id": "c", "features": {"state": "ask", **odd}}).replace('"HUGE"', "1e999")
+    body = json.dumps({"call_id": "c", "features": {"state": "ask", **odd}}).replace(
+        '"HUGE"', "1e999"
+    )
     answer = server.bot.post("/v1/decisions", content=body).json()
     assert answer["logged"] and answer["ignored"].keys() == odd.keys()
     assert labelled_log(open_engine(config))["state"][-1] == "ask"
-    assert "`words` was ignored in 1 recent decision. The feature" in cli("check", cwd=server.config.parent)
+    assert "`words` was ignored in 1 recent decision. The feature" in cli(
+        "check", cwd=server.config.parent
+    )
 
 
 @pytest.mark.parametrize("call_id", ["/sessions/7", "a//b/", "line\nbreak", "é?#%"])

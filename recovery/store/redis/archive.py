@@ -15,8 +15,8 @@ import msgspec
 
 from recovery import atomic
 from recovery.errors import StoreRefused
-from recovery.events import new_id
-from recovery.store.contract import VERSION, Entry
+from recovery.ids import new_id
+from recovery.store.base import VERSION, Entry
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,14 +62,20 @@ class Archive:
     def take_stock(self, manifest: Manifest) -> None:
         """Adds to the manifest the files that it does not list."""
         parts = [int(path.stem.removeprefix("log-")) for path in self.folder.glob(_PARTS)]
-        versions = [VERSION + path.stem.removeprefix("version-") for path in self.folder.glob("version-*.json")]
+        versions = [
+            VERSION + path.stem.removeprefix("version-")
+            for path in self.folder.glob("version-*.json")
+        ]
         manifest.parts = sorted({*manifest.parts, *parts})
         manifest.documents = sorted({*manifest.documents, *versions})
 
     def require(self, manifest: Manifest) -> None:
         """Refuses a folder that lacks the files, so that none are added where the others are not."""
         with self._reading():
-            for path in (*map(self._part, manifest.parts), *map(self._document, manifest.documents)):
+            for path in (
+                *map(self._part, manifest.parts),
+                *map(self._document, manifest.documents),
+            ):
                 path.stat()
 
     def gather_loose_files(self, manifest: Manifest) -> None:
@@ -110,7 +116,9 @@ class Archive:
         types = [pl.String, pl.String, pl.Binary, pl.Int64, pl.Binary, pl.Int64]
         last = entries[-1].position
         with self._writing(self._part(last)) as file:
-            pl.DataFrame(entries, [*zip(Entry._fields, types, strict=True)], orient="row").write_parquet(file)
+            pl.DataFrame(
+                entries, [*zip(Entry._fields, types, strict=True)], orient="row"
+            ).write_parquet(file)
         if self._select([last], pl.lit(True)) != entries:
             self._part(last).unlink()
             raise StoreRefused(f"{self._part(last)} did not read back as written. Check that disk.")
@@ -122,7 +130,9 @@ class Archive:
             return
         import polars as pl
 
-        for last in sorted({parts[bisect_left(parts, position)] for position in positions}, reverse=True):
+        for last in sorted(
+            {parts[bisect_left(parts, position)] for position in positions}, reverse=True
+        ):
             with self._reading(pl.exceptions.PolarsError):
                 rows = pl.read_parquet(self._part(last), glob=False)
             with self._writing(self._part(last)) as file:
@@ -138,7 +148,9 @@ class Archive:
 
     def bookmark(self) -> Bookmark:
         file = self.folder / _BOOKMARK
-        return msgspec.json.decode(file.read_bytes(), type=Bookmark) if file.exists() else Bookmark()
+        return (
+            msgspec.json.decode(file.read_bytes(), type=Bookmark) if file.exists() else Bookmark()
+        )
 
     def put_bookmark(self, bookmark: Bookmark) -> None:
         """Does nothing until the folder holds something else."""
@@ -161,11 +173,18 @@ class Archive:
     def _document(self, name: str) -> Path:
         return self.folder / f"{name.replace('/', '-')}.json"
 
-    def _select(self, parts: Sequence[int], wanted: "pl.Expr", size: int | None = None) -> list[Entry]:
+    def _select(
+        self, parts: Sequence[int], wanted: "pl.Expr", size: int | None = None
+    ) -> list[Entry]:
         import polars as pl
 
         with self._reading(pl.exceptions.PolarsError):
-            rows = pl.scan_parquet([*map(self._part, parts)], glob=False).filter(wanted).slice(0, size).collect()
+            rows = (
+                pl.scan_parquet([*map(self._part, parts)], glob=False)
+                .filter(wanted)
+                .slice(0, size)
+                .collect()
+            )
         return [*map(Entry._make, rows.iter_rows())]
 
     @contextmanager
@@ -194,7 +213,11 @@ def new_folder(prefix: str) -> str:
 
 def own_folder(archive: Path, prefix: str, address: str) -> str | None:
     """Finds the folder that an empty Redis had before it lost its data, or that was left for it to take."""
-    own = [folder.name for folder in _folders(archive, prefix) if _address_in(folder) in (address, None)]
+    own = [
+        folder.name
+        for folder in _folders(archive, prefix)
+        if _address_in(folder) in (address, None)
+    ]
     return max(own, default=None)
 
 
@@ -217,7 +240,9 @@ def _stem(prefix: str) -> str:
 
 
 def _folders(archive: Path, prefix: str) -> list[Path]:
-    return sorted(path for path in archive.glob("*.*") if path.is_dir() and path.stem == _stem(prefix))
+    return sorted(
+        path for path in archive.glob("*.*") if path.is_dir() and path.stem == _stem(prefix)
+    )
 
 
 def _address_in(folder: Path) -> str | None:

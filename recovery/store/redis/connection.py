@@ -50,7 +50,11 @@ def replicas(client: Redis) -> list[Redis]:
     pool: Any = client.connection_pool
     if not isinstance(pool, SentinelConnectionPool):
         return []
-    options = {name: value for name, value in pool.connection_kwargs.items() if name.startswith(_SHARED_WITH_REPLICAS)}
+    options = {
+        name: value
+        for name, value in pool.connection_kwargs.items()
+        if name.startswith(_SHARED_WITH_REPLICAS)
+    }
     tls = pool.connection_class is SentinelManagedSSLConnection
     found = pool.sentinel_manager.discover_slaves(pool.service_name)
     return [Redis(host, port, ssl=tls, **options) for host, port in found]
@@ -70,12 +74,17 @@ def _through_sentinels(url: str, options: dict[str, Any], of_master: dict[str, A
         raise ValueError("no service name")
     given: dict[str, Any] = parse_url(f"redis://{login}{at}master/{database}?{parts.query}")  # type: ignore[no-untyped-call]
     del given["host"]
-    login_to_sentinels = {part: given.pop(f"sentinel_{part}", None) for part in ("username", "password")}
+    login_to_sentinels = {
+        part: given.pop(f"sentinel_{part}", None) for part in ("username", "password")
+    }
     tls = {key: value for key, value in given.items() if key.startswith("ssl_")}
     if parts.scheme.startswith("rediss"):
         tls["ssl"] = True
     sentinels = Sentinel(
-        [(host.hostname or "", host.port or 26379) for host in (urlsplit(f"//{h}") for h in hosts.split(","))],
+        [
+            (host.hostname or "", host.port or 26379)
+            for host in (urlsplit(f"//{h}") for h in hosts.split(","))
+        ],
         sentinel_kwargs=options | tls | login_to_sentinels,
     )
     master: Redis = sentinels.master_for(service, **options | of_master | given | tls)

@@ -29,9 +29,13 @@ REQUIREMENTS = [
         lambda policy: not policy.startswith("allkeys"),
         "may evict the log when it is full",
     ),
-    Requirement("appendonly", "yes", "yes".__eq__, "loses all since its last snapshot when it is killed"),
+    Requirement(
+        "appendonly", "yes", "yes".__eq__, "loses all since its last snapshot when it is killed"
+    ),
     Requirement("appendfsync", "always", "always".__eq__, "answers before a write is on disk"),
-    Requirement("no-appendfsync-on-rewrite", "no", "no".__eq__, "stops syncing while it rewrites its files"),
+    Requirement(
+        "no-appendfsync-on-rewrite", "no", "no".__eq__, "stops syncing while it rewrites its files"
+    ),
 ]
 
 
@@ -81,7 +85,9 @@ def _rewrite(client: Any, command: str, outcome: str) -> None:
                 raise
         _once_idle(client)
     if _once_idle(client).get(outcome) != "ok":
-        raise StoreUnavailable("Redis failed to rewrite its files. See its log, and check that its disk has room.")
+        raise StoreUnavailable(
+            "Redis failed to rewrite its files. See its log, and check that its disk has room."
+        )
 
 
 def _once_idle(client: Any) -> dict[str, Any]:
@@ -93,7 +99,9 @@ def _once_idle(client: Any) -> dict[str, Any]:
         if not any(map(state.get, _AT_WORK)):
             return state
         time.sleep(0.02)
-    raise StoreUnavailable(f"Redis has been rewriting its files for {REWRITE_PATIENCE:g} s. Wait for it to finish.")
+    raise StoreUnavailable(
+        f"Redis has been rewriting its files for {REWRITE_PATIENCE:g} s. Wait for it to finish."
+    )
 
 
 def _info(client: Any) -> dict[str, Any]:

@@ -62,8 +62,7 @@ RECALL = Script("""
         local at = redis.call('HGET', p..'ids', id)
         bodies[i] = at and cmsgpack.unpack(packed_at(at))[3]
     end
-    local serving = redis.call('HMGET', p..'documents', hold, latest)
-    return {histories, bodies, serving[1] or serving[2]}
+    return {histories, bodies, redis.call('HMGET', p..'documents', hold, latest)}
 """)
 
 PAGE = Script("""

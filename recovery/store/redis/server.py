@@ -12,10 +12,10 @@ import msgspec
 from redis import RedisError, ResponseError
 from redis.exceptions import NoScriptError, OutOfMemoryError
 
-from recovery import config
+from recovery.config.schema import RedisSection
 from recovery.errors import StoreRefused, StoreUnavailable
-from recovery.events import new_id
-from recovery.store import contract
+from recovery.ids import new_id
+from recovery.store import base
 from recovery.store.redis import connection, persistence, scripts
 from recovery.store.redis.scripts import Script
 
@@ -32,10 +32,10 @@ class _HeldLocks(threading.local):
         self.tokens: dict[str, str] = {}
 
 
-class Server:
+class RedisLink:
     """Runs the store's scripts under one prefix."""
 
-    def __init__(self, url: str, options: config.Redis) -> None:
+    def __init__(self, url: str, options: RedisSection) -> None:
         self.address = connection.address(url)
         self.folder = ""
         """Once this is set, a script runs only on the log that has this folder in the archive."""
@@ -98,10 +98,10 @@ class Server:
     def lock(self, name: str) -> Iterator[None]:
         """Holds a lock, and renews its lease in the background."""
         token = new_id()
-        deadline = time.monotonic() + contract.LOCK_PATIENCE
+        deadline = time.monotonic() + base.LOCK_PATIENCE
         while not self.run(scripts.TAKE_LOCK, [name, token, LEASE_SECONDS], urgent=True):
             if time.monotonic() > deadline:
-                raise contract.lock_timeout(name)
+                raise base.lock_timeout(name)
             time.sleep(0.05)
         done = threading.Event()
 
@@ -127,7 +127,9 @@ class Server:
         with self._reaching():
             replicas = connection.replicas(self._client)
             if replicas:
-                self._replicated(("INCRBY", f"{self._options.prefix}:position", 0), copies=len(replicas))
+                self._replicated(
+                    ("INCRBY", f"{self._options.prefix}:position", 0), copies=len(replicas)
+                )
             try:
                 for client in (self._client, *replicas):
                     persistence.rewrite_files(client)
@@ -145,7 +147,12 @@ class Server:
         self._client.close()
 
     def _run(
-        self, script: Script, given: object, urgent: bool, locks: dict[str, str], more: tuple[str | bytes, ...] = ()
+        self,
+        script: Script,
+        given: object,
+        urgent: bool,
+        locks: dict[str, str],
+        more: tuple[str | bytes, ...] = (),
     ) -> Any:
         folder = "" if script.opens else self.folder
         packed = msgspec.msgpack.encode([f"{self._options.prefix}:", folder, locks, urgent, given])
@@ -165,7 +172,9 @@ class Server:
     def _replicated(self, command: tuple[object, ...], copies: int) -> Any:
         """WAIT speaks only for the writes of its own connection, so the two travel together."""
         pipeline = self._client.pipeline(transaction=False)
-        reply, reached = pipeline.execute_command(*command).wait(copies, REPLICA_MILLISECONDS).execute()
+        reply, reached = (
+            pipeline.execute_command(*command).wait(copies, REPLICA_MILLISECONDS).execute()
+        )
         if reached < copies:
             self._distrust()
             raise StoreUnavailable(

@@ -10,18 +10,31 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from recovery import atomic, config
+from recovery import atomic
+from recovery.config.schema import RedisSection
 from recovery.errors import StoreRefused
 from recovery.forks import now_and_after_fork
-from recovery.store import contract
-from recovery.store.contract import HOLD, LATEST, PAGE, PATIENCE, VERSION, WRITE_PAGE, Entry, Recall, Store
+from recovery.store import base
+from recovery.store.base import (
+    HOLD,
+    LATEST,
+    PAGE,
+    PATIENCE,
+    VERSION,
+    WRITE_PAGE,
+    Entry,
+    Recall,
+    Store,
+)
 from recovery.store.redis import archive, scripts
 from recovery.store.redis.archive import Archive, Bookmark, Manifest
-from recovery.store.redis.server import LogChanged, Server
+from recovery.store.redis.server import LogChanged, RedisLink
 
 T = TypeVar("T")
 
-OPEN_SECONDS = 23 * 3600  # An entry stays in Redis at least this long: one night, however the clocks change.
+OPEN_SECONDS = (
+    23 * 3600
+)  # An entry stays in Redis at least this long: one night, however the clocks change.
 OPEN_VERSIONS = 14  # newest model versions that stay in Redis
 PART = 10 * PAGE  # entries in one file of the archive, roughly at most
 SLICE = 40  # entries that one script of a bulk job handles; Redis serves nobody else meanwhile
@@ -31,8 +44,8 @@ _logger = logging.getLogger("recovery")
 
 
 class RedisStore(Store):
-    def __init__(self, url: str, archive_root: Path, options: config.Redis) -> None:
-        self._server = Server(url, options)
+    def __init__(self, url: str, archive_root: Path, options: RedisSection) -> None:
+        self._server = RedisLink(url, options)
         self._archive_root = archive_root
         self._prefix = options.prefix
         self._to_fill = False
@@ -47,17 +60,30 @@ class RedisStore(Store):
             self._open()
 
     def recall(self, call_ids: Collection[str], ids: Collection[str]) -> Recall:
-        histories, bodies, serving = self._run(scripts.RECALL, [[*call_ids], [*ids], HOLD, LATEST])
+        histories, bodies, (hold, latest) = self._run(
+            scripts.RECALL, [[*call_ids], [*ids], HOLD, LATEST]
+        )
         if self._server.awaits_replica and any(bodies):
-            self.append([], urgent=True)  # The first try may have failed just because no replica had it.
+            self.append(
+                [], urgent=True
+            )  # The first try may have failed just because no replica had it.
         return Recall(
-            {call_id: history for call_id, history in zip(call_ids, histories, strict=True) if history},
+            {
+                call_id: history
+                for call_id, history in zip(call_ids, histories, strict=True)
+                if history
+            },
             {id_: body for id_, body in zip(ids, bodies, strict=True) if body},
-            serving or None,
+            hold or None,
+            latest or None,
         )
 
-    def append(self, entries: Sequence[Entry], patience: float = PATIENCE, urgent: bool = False) -> set[str]:
-        return {id_.decode() for id_ in self._run(scripts.APPEND, [*map(_for_lua, entries)], urgent)}
+    def append(
+        self, entries: Sequence[Entry], patience: float = PATIENCE, urgent: bool = False
+    ) -> set[str]:
+        return {
+            id_.decode() for id_ in self._run(scripts.APPEND, [*map(_for_lua, entries)], urgent)
+        }
 
     def restore(self, entries: Sequence[Entry]) -> None:
         self._run(scripts.RESTORE, [*map(_for_lua, entries)])
@@ -74,7 +100,10 @@ class RedisStore(Store):
     def find(self, ids: Collection[str]) -> dict[str, bytes]:
         found = self.recall([], ids).bodies
         if rest := {*ids} - found.keys():
-            found |= {entry.id: entry.body for entry in self._archive.having(self._manifest().parts, "id", rest)}
+            found |= {
+                entry.id: entry.body
+                for entry in self._archive.having(self._manifest().parts, "id", rest)
+            }
         return found
 
     def call(self, call_id: str) -> list[Entry]:
@@ -87,7 +116,9 @@ class RedisStore(Store):
         self._ensure_open()
         with self._changing_archive() as manifest:
             self._remove_from_redis(positions)
-            self._archive.remove(manifest.parts, [position for position in positions if position <= manifest.last])
+            self._archive.remove(
+                manifest.parts, [position for position in positions if position <= manifest.last]
+            )
 
     def purge(self) -> None:
         self._opened(self._server.rewrite_files)
@@ -108,7 +139,9 @@ class RedisStore(Store):
                 self._leave_bookmark()
 
     def add(self, name: str, document: bytes) -> bool:
-        return name not in self._manifest().documents and bool(self._write("HSETNX", "documents", name, document))
+        return name not in self._manifest().documents and bool(
+            self._write("HSETNX", "documents", name, document)
+        )
 
     def names(self) -> list[str]:
         return sorted({*self._open_documents(), *self._manifest().documents})
@@ -122,16 +155,23 @@ class RedisStore(Store):
         self._ensure_open()
         with self._changing_archive() as manifest:
             position = self.position()
-            closed = max((at for moment, at in manifest.marks if moment <= now - OPEN_SECONDS), default=0)
+            closed = max(
+                (at for moment, at in manifest.marks if moment <= now - OPEN_SECONDS), default=0
+            )
             if self._server.is_full():
                 closed = position
-            manifest.marks = [*((moment, at) for moment, at in manifest.marks if at > closed), (now, position)]
+            manifest.marks = [
+                *((moment, at) for moment, at in manifest.marks if at > closed),
+                (now, position),
+            ]
             while entries := self._unarchived(manifest.last, closed):
                 manifest.parts.append(self._archive.add(entries))
                 self._record(manifest)
             self._archive_versions(manifest)
             self._leave_bookmark()
-            while archived := [e.position for e in self._open_page(0, WRITE_PAGE)[1] if e.position <= manifest.last]:
+            while archived := [
+                e.position for e in self._open_page(0, WRITE_PAGE)[1] if e.position <= manifest.last
+            ]:
                 self._remove_from_redis(archived)
 
     def examine(self) -> list[str]:
@@ -139,9 +179,13 @@ class RedisStore(Store):
         self._archive.having(manifest.parts, "id", [""])
         warnings = []
         if unverified := self._server.verify():
-            warnings.append(f"You vouch for what Redis hides, and could not be verified: {', '.join(unverified)}.")
+            warnings.append(
+                f"You vouch for what Redis hides, and could not be verified: {', '.join(unverified)}."
+            )
         if self._server.is_full():
-            warnings.append("Redis is full, so nothing is logged. Run `recovery nightly`, and raise `maxmemory`.")
+            warnings.append(
+                "Redis is full, so nothing is logged. Run `recovery nightly`, and raise `maxmemory`."
+            )
         if manifest.recovered and time.time() < manifest.recovered[0] + LOSS_SHOWN_SECONDS:
             warnings.append(_loss(manifest.recovered[1]))
         return warnings
@@ -151,17 +195,21 @@ class RedisStore(Store):
 
     @property
     def _archive(self) -> Archive:
-        return Archive(self._archive_root / self._server.folder, self._server.address, self._server.confirm_locks)
+        return Archive(
+            self._archive_root / self._server.folder,
+            self._server.address,
+            self._server.confirm_locks,
+        )
 
     def _open(self) -> None:
         """Verifies the server, and finds, upgrades or begins the log in it."""
         server = self._server
         found, folder, position, upgrading = server.run(scripts.IDENTIFY, 0)
-        contract.check_format(int(found or 0), server.address)
+        base.check_format(int(found or 0), server.address)
         server.verify()
         if not folder:
             is_empty = not found and not position
-            given = [contract.FORMAT, self._first_folder(is_empty), contract.UNPURGED]
+            given = [base.FORMAT, self._first_folder(is_empty), base.UNPURGED]
             folder = server.run(scripts.CLAIM, given, urgent=True)
             upgrading = not is_empty
         server.folder = folder.decode()
@@ -200,7 +248,11 @@ class RedisStore(Store):
         manifest.recovered = None if self._to_fill else (time.time(), manifest.last)
         latest = max((int(name.removeprefix(VERSION)) for name in manifest.documents), default=0)
         pointers = [LATEST, latest, HOLD, min(bookmark.hold, latest)]
-        given = [max(manifest.last, bookmark.position), msgspec.json.encode(manifest).decode(), *pointers]
+        given = [
+            max(manifest.last, bookmark.position),
+            msgspec.json.encode(manifest).decode(),
+            *pointers,
+        ]
         if self._server.run(scripts.CATCH_UP, given, urgent=True):
             self._archive.sign()
             if not self._to_fill:
@@ -224,7 +276,11 @@ class RedisStore(Store):
 
     def _unarchived(self, after: int, closed: int) -> list[Entry]:
         entries: list[Entry] = []
-        while after < closed and len(entries) < PART and (page := self._open_page(after, WRITE_PAGE)[1]):
+        while (
+            after < closed
+            and len(entries) < PART
+            and (page := self._open_page(after, WRITE_PAGE)[1])
+        ):
             entries += [entry for entry in page if entry.position <= closed]
             after = page[-1].position
         return entries
@@ -251,7 +307,9 @@ class RedisStore(Store):
         """Gives entries that are still in Redis, and the manifest as it stood once they were read."""
         entries: list[Entry] = []
         while True:
-            manifest, packed = self._run(scripts.PAGE, [str(after), min(SLICE, size - len(entries))])
+            manifest, packed = self._run(
+                scripts.PAGE, [str(after), min(SLICE, size - len(entries))]
+            )
             entries += map(_from_lua, packed)
             if not packed or len(entries) == size:
                 return _decoded(manifest), entries

@@ -13,17 +13,17 @@ function logInFromLink() {
 // Reloads once when newer findings are ready. On a busy line they are stale again at once, so it then stops.
 function awaitFindings(note) {
   const done = () => note.querySelector(".updating").remove();
-  if (sessionStorage.getItem("surveyed") === note.dataset.surveyed) {
-    sessionStorage.removeItem("surveyed");
+  if (sessionStorage.getItem("findings") === note.dataset.asOf) {
+    sessionStorage.removeItem("findings");
     return done();
   }
   const timer = setInterval(async () => {
-    const response = await fetch("/dashboard/surveyed");
+    const response = await fetch(note.dataset.poll);
     if (!response.ok) return clearInterval(timer), done();
     const time = await response.text();
-    if (Number(time) === Number(note.dataset.surveyed)) return;
+    if (Number(time) === Number(note.dataset.asOf)) return;
     clearInterval(timer);
-    sessionStorage.setItem("surveyed", time);
+    sessionStorage.setItem("findings", time);
     location.reload();
   }, 1000);
 }
@@ -73,6 +73,6 @@ function runQueue(items) {
 }
 
 logInFromLink();
-document.querySelectorAll("[data-surveyed]").forEach(awaitFindings);
+document.querySelectorAll("[data-as-of]").forEach(awaitFindings);
 const queue = [...document.querySelectorAll(".item")];
 if (queue.length) runQueue(queue);

@@ -1,0 +1,13 @@
+"""Where the real data is, and how to read a whole log."""
+
+from pathlib import Path
+
+from recovery import events
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT.parent / "shared" / "data"
+
+
+def logged(store, kind=object):
+    found = (events.decoder.decode(body) for _, bodies in store.scan() for body in bodies)
+    return [event for event in found if isinstance(event, kind)]

@@ -1,0 +1,103 @@
+"""What a survey of the whole log found. It is stored, so that a page never has to read the log."""
+
+import msgspec
+from msgspec import Struct
+
+from recovery.store.base import Store
+
+_NAME = "findings"
+
+
+class Interval(Struct):
+    """With 95% limits."""
+
+    estimate: float
+    lower: float
+    upper: float
+
+
+class Day(Struct):
+    date: str
+    decisions: int
+    rate: Interval | None
+    mix: dict[str, int]
+    curve: float | None = None
+
+
+class Curve(Struct):
+    """A + B·sigmoid(C·day + D), with days counted from the first."""
+
+    a: float
+    b: float
+    c: float
+    d: float
+
+
+class Comparison(Struct):
+    """One rate in two groups of calls."""
+
+    first: Interval
+    second: Interval
+    difference: Interval
+    p_value: float
+
+
+class Lift(Struct):
+    """The steered decisions against what another policy would have got on them."""
+
+    other: Interval | None = None
+    gain: Interval | None = None
+    refused: str | None = None
+
+
+class Bin(Struct):
+    estimate: float
+    rate: Interval
+    decisions: int
+
+
+class StrategyFindings(Struct):
+    decisions: int
+    rate: Interval | None
+    call_success: Interval | None
+    allowed: float
+    blocked: dict[str, float]
+    calibration: list[Bin]
+    warning: str | None
+
+
+class Findings(Struct, kw_only=True):
+    time: float
+    position: int
+    version: int | None
+    decisions: int = 0
+    labels: dict[str, int] = {}
+    unknown: dict[str, int] = {}
+    """By the reason."""
+    recent: Interval | None = None
+    """The rate over the last seven days with labels."""
+    days: list[Day] = []
+    curve: Curve | None = None
+    before_and_after: Comparison | None = None
+    """Decisions made with no model, and with one."""
+    lifts: dict[str, Lift] = {}
+    holdout: dict[str, Comparison] = {}
+    """By measure: the calls on the baseline, and the steered ones."""
+    shadowed: int = 0
+    shadow_agreement: float | None = None
+    strategies: dict[str, StrategyFindings] = {}
+    health: list[str] = []
+    actions: dict[str, dict[str, int]] = {}
+    """How often each action was chosen at each of the other points."""
+
+
+def stored_findings(store: Store) -> Findings | None:
+    """They can always be derived again, so those of another release are simply not there."""
+    try:
+        return msgspec.json.decode(store.get(_NAME) or b"", type=Findings)
+    except msgspec.DecodeError:
+        return None
+
+
+def store_findings(store: Store, findings: Findings) -> None:
+    store.put(_NAME, msgspec.json.encode(findings))

@@ -1,0 +1,122 @@
+"""Goes through the labelled log for the dashboard, the report and `recovery check`."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from scipy.optimize import curve_fit
+
+from nightly.analysis import health, intervals
+from nightly.analysis.findings import (
+    Curve,
+    Day,
+    Findings,
+    store_findings,
+)
+from nightly.analysis.lift import add_comparisons, lifts
+from nightly.analysis.strategies import by_strategy
+from nightly.labelling.log import Decisions, Log
+from nightly.learning.logistic import expit
+from recovery.config.compiled import Config
+from recovery.deployment import Deployment
+from recovery.models.terms import Array
+from recovery.points.policies import Policies
+from recovery.protocol.messages import RECOVERY
+
+DAYS = 400  # shown, at most
+RECENT_DAYS = 7  # with labels, over which the headline rate is taken
+CURVE_DAYS = 8  # with labels, from which a learning curve is fitted
+
+
+def update_findings(deployment: Deployment, log: Log | None = None) -> Findings:
+    """Finds what the log now shows, and stores that."""
+    config = deployment.config
+    log = log or Log.read(deployment.store, config)
+    policies = Policies(config, deployment.versions.serving())
+    findings = Findings(time=deployment.clock(), position=log.position, version=policies.number)
+    findings.actions = {point: _counts(log[point].rows, "action") for point in config.menus}
+    if len(log[RECOVERY]):
+        _add_recoveries(findings, policies, log[RECOVERY])
+    store_findings(deployment.store, findings)
+    return findings
+
+
+def _add_recoveries(findings: Findings, policies: Policies, decisions: Decisions) -> None:
+    rows = decisions.rows
+    if not rows["call_success"].any():  # Abandoned calls alone would read as a rate of zero.
+        rows = rows.with_columns(call_success=pl.lit(None, pl.Boolean))
+        decisions = replace(decisions, rows=rows)
+    findings.decisions = len(rows)
+    findings.labels = _counts(rows, "label")
+    findings.unknown = _counts(rows.filter(label="unknown"), "why")
+    findings.health = health.warnings(policies.config, decisions)
+    findings.strategies = by_strategy(policies, decisions)
+    findings.lifts = lifts(policies.config, decisions)
+    _add_days(findings, policies.config, rows)
+    add_comparisons(findings, rows)
+
+
+def fit_curve(days: Array, rates: Array, counts: Array) -> Curve | None:
+    """The form of the 2006 study's learning curve, by weighted least squares."""
+    if len(days) < CURVE_DAYS:
+        return None
+    third = len(days) // 3
+    span = float(days[-1])
+    start = [
+        rates[:third].mean(),
+        rates[-third:].mean() - rates[:third].mean(),
+        min(1.0, 10 / span),
+        span / 3,
+    ]
+    try:
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # A flat curve has no covariance, which is not needed.
+            (a, b, c, middle), _ = curve_fit(
+                lambda day, a, b, c, middle: a + b * expit(c * (day - middle)),
+                days,
+                rates,
+                start,
+                counts**-0.5,
+                bounds=([0, -1, 0, 0], [1, 1, 2, span]),
+            )
+    except RuntimeError:
+        return None
+    return Curve(float(a), float(b), float(c), float(-c * middle))
+
+
+def _counts(rows: pl.DataFrame, column: str) -> dict[str, int]:
+    return dict(
+        rows.drop_nulls(column)
+        .group_by(column)
+        .len()
+        .sort("len", column, descending=True)
+        .iter_rows()
+    )
+
+
+def _add_days(findings: Findings, config: Config, rows: pl.DataFrame) -> None:
+    moment = (pl.col("time") * 1000).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
+    local_date = moment.dt.convert_time_zone(str(config.zone)).dt.date()
+    dated = rows.select("action", "y", "call", date=local_date).sort("date")
+    parts = dated.partition_by("date")[-DAYS:]
+    findings.days = [
+        Day(str(part["date"][0]), len(part), intervals.rate(part), _counts(part, "action"))
+        for part in parts
+    ]
+    rated = [part for part in parts if part["y"].count()]
+    if rated:
+        findings.recent = intervals.rate(pl.concat(rated[-RECENT_DAYS:]))
+        _add_curve(findings, rated)
+
+
+def _add_curve(findings: Findings, rated: list[pl.DataFrame]) -> None:
+    days = np.array([(part["date"][0] - rated[0]["date"][0]).days for part in rated], float)
+    rates = np.array([part["y"].mean() for part in rated])
+    counts = np.array([part["y"].count() for part in rated], float)
+    findings.curve = curve = fit_curve(days, rates, counts)
+    if curve:
+        fitted = curve.a + curve.b * expit(curve.c * days + curve.d)
+        for day, value in zip((day for day in findings.days if day.rate), fitted, strict=True):
+            day.curve = float(value)

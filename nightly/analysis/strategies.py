@@ -1,0 +1,104 @@
+"""How each strategy has fared, how often rules block it, and whether its estimates hold."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from sklearn.preprocessing import KBinsDiscretizer
+
+from nightly.analysis import intervals
+from nightly.analysis.findings import Bin, StrategyFindings
+from nightly.labelling.log import Decisions, LoggedOffer
+from recovery.points.policies import Policies
+from recovery.points.recovery import Scores
+
+SITUATIONS = 1000  # recent ones, on which strategies are compared
+MIN_DECISIONS = 100  # in the log, before any strategy is warned about
+MIN_CONTESTS = 30  # situations in which a strategy was allowed, for it to count as beaten
+BEATEN = 0.99  # share of them that it must then have lost
+BINS = 10  # of a calibration chart, at most
+BIN_ROWS = 30  # on average, at least
+
+_NEVER_ALLOWED = "Never allowed. Check its rule, and that the bot sends what the rule needs."
+_BEATEN = "Beaten everywhere that it is allowed. Reword it, or remove it."
+
+
+def by_strategy(policies: Policies, decisions: Decisions) -> dict[str, StrategyFindings]:
+    """Gives the findings on each strategy of the config."""
+    offers = _offer_shares(decisions)
+    contests = [*_contests(policies, decisions.tail(SITUATIONS))]
+    columns = decisions.rows.select("action", "y", "call", "call_success", "estimate")
+    parts = columns.partition_by("action", as_dict=True)
+    found = {}
+    for name, strategy in policies.config.strategies.items():
+        rows = parts.get((name,), columns.clear())
+        allowed = sum(share for offer, share in offers if name in offer.allowed)
+        blocked = {} if strategy.ends_call else _blocked(name, offers)
+        warning = None
+        if not strategy.ends_call and len(decisions) >= MIN_DECISIONS:
+            warning = _NEVER_ALLOWED if blocked and not allowed else _beaten(name, contests)
+        found[name] = StrategyFindings(
+            decisions=len(rows),
+            rate=intervals.rate(rows),
+            call_success=intervals.rate(rows.unique("call"), "call_success"),
+            allowed=allowed,
+            blocked=blocked,
+            calibration=_calibration(rows),
+            warning=warning,
+        )
+    return found
+
+
+def _offer_shares(decisions: Decisions) -> list[tuple[LoggedOffer, float]]:
+    """An import says little about the rules, so it counts only where there is nothing else."""
+    live = decisions.rows.filter(pl.col("reason") != "imported")
+    shares = (live if len(live) else decisions.rows)["offer"].value_counts(normalize=True)
+    return [(decisions.offers[at], share) for at, share in shares.iter_rows()]
+
+
+def _blocked(name: str, offers: list[tuple[LoggedOffer, float]]) -> dict[str, float]:
+    shares: defaultdict[str, float] = defaultdict(float)
+    for offer, share in offers:
+        if name in offer.blocked:
+            shares[offer.blocked[name]] += share
+    return dict(shares)
+
+
+def _contests(policies: Policies, recent: Decisions) -> Iterator[Scores]:
+    """Scores each situation's allowed strategies with the serving model."""
+    rows = recent.features.iter_rows(named=True) if recent.features.width else [{}] * len(recent)
+    for row, offer in zip(rows, recent.rows["offer"], strict=True):
+        features = {name: value for name, value in row.items() if value is not None}
+        scores = policies.recovery.assess(features)
+        yield {name: scores[name] for name in recent.offers[offer].allowed if name in scores}
+
+
+def _beaten(name: str, contests: list[Scores]) -> str | None:
+    """A contest is lost if even the strategy's bound falls short of another's plain estimate."""
+    lost = [
+        scores[name].bound < max(score.estimate for score in scores.values())
+        for scores in contests
+        if name in scores
+    ]
+    return _BEATEN if len(lost) >= MIN_CONTESTS and np.mean(lost) >= BEATEN else None
+
+
+def _calibration(rows: pl.DataFrame) -> list[Bin]:
+    """Equal estimates stay in one bin, so a model with few distinct ones has fewer bins."""
+    rows = rows.drop_nulls(["estimate", "y"])
+    count = min(BINS, len(rows) // BIN_ROWS)
+    parts = [rows] if count else []
+    if count > 1:
+        binner = KBinsDiscretizer(
+            count, encode="ordinal", quantile_method="averaged_inverted_cdf", subsample=None
+        )
+        with warnings.catch_warnings(action="ignore"):  # It warns when it merges bins.
+            bins = binner.fit_transform(rows.select("estimate").to_numpy())[:, 0]
+        parts = rows.with_columns(bin=bins).sort("bin").partition_by("bin")
+    return [
+        Bin(part.select(pl.mean("estimate")).item(), rate, len(part))
+        for part in parts
+        if (rate := intervals.rate(part))
+    ]

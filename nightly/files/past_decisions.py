@@ -1,0 +1,177 @@
+"""A file of past decisions, checked and typed. Reading changes nothing; `importing` stores it."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from constraints import Kind, suggestion
+from nightly.files.cells import Cells
+from nightly.files.export import CLASH, FORMULA, OWN_COLUMNS
+from nightly.files.sheet import Reading, Sheet, key, read_sheet
+from recovery import limits
+from recovery.protocol.messages import GROUNDING
+
+OPTIONAL = ("call_id", "timestamp", "propensity", "allowed")
+HINDSIGHT = ("call_success",)
+"""Known only after the decision, so never a feature."""
+_COLUMNS: dict[str, Any] = {
+    "strategy": pl.String,
+    "success": pl.Boolean,
+    "decision_id": pl.String,
+    "call_id": pl.String,
+    "timestamp": pl.Float64,
+    "written_time": pl.Float64,
+    "propensity": pl.Float64,
+    "allowed": pl.List(pl.String),
+}
+
+
+@dataclass(frozen=True)
+class PastDecisions:
+    """`rows` has `strategy`, `success`, `decision_id` and the OPTIONAL columns, null where the file has none.
+
+    Its `written_time` is the timestamp read as if the config's zone were UTC.
+    """
+
+    rows: pl.DataFrame
+    features: pl.DataFrame
+
+
+def read_past_decisions(
+    path: Path,
+    reading: Reading,
+    point: str,
+    strategies: Collection[str] | None,
+    kinds: Mapping[str, Kind],
+    zone: tzinfo,
+) -> PastDecisions:
+    """Reads a file of one point's decisions. With no `strategies`, any name is taken."""
+    required = ["correct"] if point == GROUNDING else ["strategy", "success"]
+    sheet = read_sheet(path, required, [*OPTIONAL, *HINDSIGHT, *kinds], reading)
+    taken = {*required, *OPTIONAL, *HINDSIGHT}
+    if _is_export(sheet):
+        sheet = _from_export(sheet)
+        taken.update(OWN_COLUMNS)
+    cells = Cells(sheet)
+    rows = _rows(sheet, cells, required, strategies, zone)
+    features = _features(sheet, cells, taken, kinds)
+    if rows["timestamp"].null_count():
+        return PastDecisions(rows, features)
+    order = rows.select(pl.arg_sort_by("timestamp", maintain_order=True)).to_series()
+    return PastDecisions(rows[order], features[order] if features.width else features)
+
+
+def _rows(
+    sheet: Sheet,
+    cells: Cells,
+    required: list[str],
+    strategies: Collection[str] | None,
+    zone: tzinfo,
+) -> pl.DataFrame:
+    found = {}
+    if "strategy" in required:
+        found["strategy"] = _strategies(cells, strategies)
+    found["success"] = cells.flags(required[-1])
+    if _is_export(sheet):
+        found["decision_id"] = cells.names("decision_id")
+    if "call_id" in sheet.frame:
+        found["call_id"] = _calls(sheet, cells)
+    if "timestamp" in sheet.frame:
+        found["timestamp"] = times = cells.times("timestamp", zone)
+        found["written_time"] = times if str(zone) == "UTC" else cells.times("timestamp", UTC)
+    if "propensity" in sheet.frame:
+        found["propensity"] = _propensities(sheet, cells)
+    if "allowed" in sheet.frame and "strategy" in found:
+        found["allowed"] = _allowed(sheet, found["strategy"], strategies)
+    absent = {name: pl.lit(None, dtype) for name, dtype in _COLUMNS.items() if name not in found}
+    return pl.DataFrame(found).with_columns(**absent)
+
+
+def _features(
+    sheet: Sheet, cells: Cells, taken: set[str], kinds: Mapping[str, Kind]
+) -> pl.DataFrame:
+    names = {
+        column: column.removeprefix(CLASH) for column in sheet.frame.columns if column not in taken
+    }
+    features = pl.DataFrame(
+        [cells.feature(column, kinds.get(name)).alias(name) for column, name in names.items()]
+    )
+    if features.schema.get("turn") == pl.Float64:
+        wrong = ~features["turn"].is_between(0, limits.TURNS) | (features["turn"] % 1 != 0)
+        sheet.refuse("turn", wrong, f"A turn is a whole number from 0 to {limits.TURNS}")
+    return features
+
+
+def _strategies(cells: Cells, known: Collection[str] | None) -> pl.Series:
+    if known is None:
+        return cells.names("strategy")
+    remedy = "Add a table for it under [strategies], or write a config with `recovery init --from`"
+    return cells.choices("strategy", known, remedy)
+
+
+def _is_export(sheet: Sheet) -> bool:
+    return "decision_id" in sheet.frame and "label_source" in sheet.frame
+
+
+def _from_export(sheet: Sheet) -> Sheet:
+    """Takes back the apostrophes that made cells safe, and leaves out decisions that played no strategy."""
+    frame = sheet.frame.with_columns(pl.col(pl.String).str.replace(f"^'({FORMULA})", "$1"))
+    frame = frame if sheet.path.suffix.lower() in (".csv", ".tsv") else sheet.frame
+    played = frame["strategy"].is_not_null()
+    return replace(sheet, frame=frame.filter(played), rows=sheet.rows.filter(played))
+
+
+def _calls(sheet: Sheet, cells: Cells) -> pl.Series:
+    calls = cells.names("call_id")
+    long = calls.to_frame().select(pl.len().over("call_id") > limits.TURNS).to_series()
+    sheet.refuse(
+        "call_id",
+        long,
+        f"A call may have {limits.TURNS} rows at most; if this is no call's id, pass --ignore call_id",
+    )
+    return calls
+
+
+def _propensities(sheet: Sheet, cells: Cells) -> pl.Series:
+    values = cells.numbers("propensity")
+    sheet.refuse(
+        "propensity", ~values.is_between(0, 1, "right"), "A propensity is above 0 and at most 1"
+    )
+    if _is_export(sheet) and "reason" in sheet.frame:
+        was_drawn = ~sheet.frame["reason"].is_in(["forced", "holdout"])  # A rule chose the others.
+        return pl.select(pl.when(was_drawn).then(values)).to_series()
+    return values
+
+
+def _allowed(sheet: Sheet, strategy: pl.Series, strategies: Collection[str] | None) -> pl.Series:
+    column = sheet.frame["allowed"]
+    column = (
+        column.cast(pl.List(pl.String)).list.join("|")
+        if column.dtype == pl.List
+        else column.cast(pl.String)
+    )
+    known = {key(name): name for name in strategies or strategy.unique()}
+    lists = {}
+    for cell in column.drop_nulls().unique():
+        names = [
+            name
+            for part in re.split(r"[|,;]", cell)
+            for name in ([part] if key(part) in known else part.split())
+        ]
+        for name in (name for name in names if strategies and key(name) and key(name) not in known):
+            sheet.refuse(
+                "allowed",
+                column == cell,
+                f"`{name}` is not in the config.{suggestion(name, known.values())} Add it",
+            )
+        lists[cell] = [known.get(key(name), name) for name in names if key(name)]
+    allowed = column.replace_strict(lists, default=None, return_dtype=pl.List(pl.String))
+    played = pl.select(pl.lit(allowed).list.contains(pl.lit(strategy))).to_series()
+    if "label_source" not in sheet.frame:  # In shadow mode a bot may play what the rules forbid.
+        sheet.refuse("allowed", ~played, "It must hold the strategy that was played")
+    return allowed

@@ -1,0 +1,61 @@
+"""Which state an understood turn was really in, as the next turn or a person told."""
+
+from collections.abc import Sequence
+
+from nightly.labelling.call import Call
+from nightly.labelling.labels import IMPORTED, IMPROVISED, UNCONFIRMED, Label, Source, reviewed
+from nightly.labelling.rules import Labelled, Rules
+from recovery.config.compiled import Config
+from recovery.events import Corrected, Decided, Outage
+
+
+class GroundingRules(Rules):
+    """A label's `y` is the index of the state."""
+
+    def __init__(self, config: Config, outages: Sequence[Outage]) -> None:
+        super().__init__(config, outages)
+        actions = config.grounding.actions if config.grounding else {}
+        self._states = config.grounding.states if config.grounding else []
+        self._revealing = {name for name, action in actions.items() if action.reveals}
+
+    def labels(self, decisions: Sequence[Decided], call: Call) -> Labelled:
+        for decided in decisions:
+            correction = call.corrections.get(decided.id)
+            yield decided, self._corrected(correction) if correction else self._label(decided, call)
+
+    def _label(self, decided: Decided, call: Call) -> Label:
+        """A turn that was accepted is heard of again only if it was wrong, so a denial after it is no label."""
+        if decided.batch:
+            return (
+                IMPORTED[None]
+                if decided.outcome is None
+                else _state(not decided.outcome, "imported", "imported")
+            )
+        following = (decided.turn or 0) + 1
+        reply = call.reports.get(following)
+        if reply and reply.previous_state in self._states:
+            return _state(self._states.index(reply.previous_state), "the bot reported the state")
+        if call.improvised(decided.turn):
+            return IMPROVISED
+        if (
+            decided.action not in self._revealing
+            or following in call.missed
+            or following not in call.understood
+        ):
+            return UNCONFIRMED
+        if not (reply and reply.denies_previous):
+            return _state(0, "the user confirmed it")
+        return _state(1, "the user denied it") if len(self._states) == 2 else UNCONFIRMED
+
+    def _corrected(self, correction: Corrected) -> Label:
+        if correction.state in self._states:
+            return _state(self._states.index(correction.state), "corrected by a person", "reviewed")
+        wrong = 1.0 if len(self._states) == 2 else None
+        return reviewed(correction, {"success": 0.0, "failure": wrong}.get(correction.label))
+
+
+def _state(index: int, why: str, source: Source = "automatic") -> Label:
+    return Label("failure" if index else "success", why, float(index), source)
+
+
+RULES = GroundingRules

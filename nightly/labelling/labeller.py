@@ -1,0 +1,57 @@
+"""Labels the decisions of a call. Every reader of labels goes through this, so they all agree."""
+
+from collections.abc import Callable, Sequence
+
+from nightly.labelling import stretches
+from nightly.labelling.call import Call
+from nightly.labelling.labels import Label
+from nightly.labelling.rules import Labelled, Rules
+from recovery.config.compiled import Config
+from recovery.events import Decided, Event, Outage
+from recovery.log.records import FinishedImports
+from recovery.points.kinds import every_kind, module_of
+
+PositionOf = Callable[[Decided], int]
+
+
+class Labeller:
+    """It is made from the log's notices: the outages, finished imports and stretches set aside."""
+
+    def __init__(self, config: Config, notices: Sequence[Event]) -> None:
+        outages = [event for event in notices if isinstance(event, Outage)]
+        self.stretches = stretches.in_force(notices)
+        self._imports = FinishedImports(notices)
+        self._rules: dict[str, Rules] = {
+            kind.kind: module_of(kind, __package__).RULES(config, outages) for kind in every_kind()
+        }
+
+    def counts(self, event: Event) -> bool:
+        """Says whether an event is part of the log, which a row of an unfinished import is not."""
+        return not isinstance(event, Decided) or self._imports.include(event.batch)
+
+    def labels(self, call: Call, position_of: PositionOf) -> Labelled:
+        """Gives each of the call's decisions with its label."""
+        for kind, decisions in call.decisions.items():
+            rules = self._rules[kind]
+            labelled = rules.labels(decisions, call)
+            if self.stretches:
+                labelled = self._setting_aside([*labelled], position_of, rules.stand_together)
+            yield from labelled
+
+    def _setting_aside(
+        self, labelled: list[tuple[Decided, Label]], position_of: PositionOf, as_one: bool
+    ) -> Labelled:
+        numbers = [self._stretch_of(decided, label, position_of) for decided, label in labelled]
+        if as_one:
+            numbers = [next(filter(None, numbers), None)] * len(numbers)
+        for (decided, label), number in zip(labelled, numbers, strict=True):
+            if number and label.y is not None:
+                why = f"set aside with stretch {number}"
+                label = Label("set_aside", why, source=label.source, stretch=number)
+            yield decided, label
+
+    def _stretch_of(self, decided: Decided, label: Label, position_of: PositionOf) -> int | None:
+        for stretch in self.stretches:
+            if stretches.covers(stretch, decided, position_of(decided), label.source):
+                return stretch.number
+        return None

@@ -1,0 +1,275 @@
+"""The whole log as labelled tables, one for each decision point."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from nightly.labelling import feature_table
+from nightly.labelling.call import Call
+from nightly.labelling.feature_table import Page, stack
+from nightly.labelling.labeller import Labeller
+from nightly.labelling.labels import Label
+from recovery.config.compiled import Config
+from recovery.errors import StoreRefused
+from recovery.events import (
+    Corrected,
+    Decided,
+    Ended,
+    Erased,
+    Event,
+    Notice,
+    Rewarded,
+    SetAside,
+    Turn,
+    encode,
+)
+from recovery.models.renames import Renames, renamed_features
+from recovery.protocol.messages import RECOVERY
+from recovery.store.base import Store
+
+UNPARSED_PAGES = 3  # that may wait for the other core
+CALLS_AT_A_TIME = 20_000  # that are labelled before their rows become a frame
+
+_OF_DECISION: dict[str, Any] = {
+    "position": pl.Int64,
+    "id": pl.String,
+    "call_id": pl.String,
+    "time": pl.Float64,
+    "action": pl.String,
+    "propensity": pl.Float64,
+    "reason": pl.String,
+    "model_version": pl.Int64,
+    "wording": pl.String,
+    "estimate": pl.Float64,
+    "suggested": pl.String,
+    "holdout": pl.Boolean,
+    "offer": pl.Int64,
+    "ignored": pl.String,
+}
+_OF_LABEL: dict[str, Any] = {
+    "label": pl.String,
+    "why": pl.String,
+    "y": pl.Float64,
+    "source": pl.String,
+    "ends_episode": pl.Boolean,
+    "stretch": pl.Int64,
+}
+_OF_CALL: dict[str, Any] = {
+    "call": pl.Int64,
+    "call_success": pl.Boolean,
+    "call_reward": pl.Float64,
+    "abandoned": pl.Boolean,
+}
+_NOTHING = msgspec.Raw(b"")
+_POSITION = attrgetter("position")
+
+
+class _Decided(Decided, kw_only=True, tag="decision"):
+    """Leaves the bulky fields as JSON, for polars to read a page at a time."""
+
+    features: msgspec.Raw  # type: ignore[assignment]
+    allowed: msgspec.Raw  # type: ignore[assignment]
+    blocked: msgspec.Raw = msgspec.Raw(b"{}")  # type: ignore[assignment]
+    ignored: Any = None
+    position: int = 0
+    offer: int = 0
+
+
+_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(
+    _Decided | Turn | Ended | Rewarded | Corrected | Erased | Notice
+)
+
+
+class LoggedOffer(msgspec.Struct, array_like=True):
+    allowed: list[str]
+    blocked: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """The decisions of one point, in the order of the log.
+
+    `rows` has the columns listed at the top of this module, and `sequence`, which orders the planned
+    steps of a call. Its `offer` is an index into `offers`. Its `rare_features` holds, as JSON, those
+    of a decision's features that are too rare to have a column in `features`, and its `ignored` those
+    that could not be used.
+    """
+
+    rows: pl.DataFrame
+    features: pl.DataFrame
+    offers: Sequence[LoggedOffer]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def filter(self, wanted: pl.Expr) -> Self:
+        mask = self.rows.select(wanted.fill_null(False)).to_series()
+        if mask.all():
+            return self
+        features = self.features.filter(mask) if self.features.width else self.features
+        return type(self)(self.rows.filter(mask), features, self.offers)
+
+    def tail(self, count: int) -> Self:
+        return type(self)(self.rows.tail(count), self.features.tail(count), self.offers)
+
+    def allowed(self, actions: Sequence[str]) -> np.ndarray:
+        """(rows, actions)."""
+        by_offer = np.array(
+            [[action in offer.allowed for action in actions] for offer in self.offers], bool
+        )
+        return np.asarray(by_offer.reshape(-1, len(actions))[self.rows["offer"].to_numpy()])
+
+
+@dataclass(frozen=True)
+class Log:
+    tables: dict[str, Decisions]
+    position: int
+    stretches: list[SetAside]
+    """Those that are in force."""
+
+    def __getitem__(self, point: str) -> Decisions:
+        if table := self.tables.get(point):
+            return table
+        return Decisions(
+            _frame([]).with_columns(rare_features=pl.lit(None, pl.String)), pl.DataFrame(), []
+        )
+
+    @classmethod
+    def read(cls, store: Store, config: Config) -> Self:
+        with ThreadPoolExecutor(1) as parser:
+            reader = _Reader(parser)
+            position = 0
+            for positions, bodies in store.scan():
+                reader.take(positions, bodies)
+                position = positions[-1]
+            labeller = Labeller(config, reader.notices)
+            tables = reader.tables(labeller, _named_features(config))
+        if config.renames:
+            tables = {
+                point: _renamed(point, table, config.renames) for point, table in tables.items()
+            }
+        return cls(tables, position, labeller.stretches)
+
+
+_Labelled = tuple[Decided, Label, int, int, bool | None, float | None, bool | None]
+
+
+class _Reader:
+    def __init__(self, parser: Executor) -> None:
+        """Features are parsed on another core, while this one decodes the next page."""
+        self._parser = parser
+        self.notices: list[Event] = []
+        self._calls: defaultdict[str, list[Event]] = defaultdict(list)
+        self._pages: defaultdict[str, list[Future[Page]]] = defaultdict(list)
+        self._offers: dict[bytes, int] = {}
+        self._texts: dict[Any, Any] = {}
+
+    def take(self, positions: Sequence[int], bodies: Sequence[bytes]) -> None:
+        """Keeps of each event only what labelling needs, since a million of them must fit in memory."""
+        features: defaultdict[str, list[msgspec.Raw]] = defaultdict(list)
+        for position, event in zip(positions, _decoded(positions, bodies), strict=True):
+            if isinstance(event, _Decided):
+                features[event.point].append(event.features)
+                event.position = position
+                self._slim(event)
+                self._calls[event.call_id].append(event)
+            elif isinstance(event, Notice):
+                self.notices.append(event)
+            elif not isinstance(event, Erased):
+                self._calls[event.call_id].append(event)
+                event.id = event.call_id = event.digest = ""
+        for point, page in features.items():
+            pages = self._pages[point]
+            pages.append(self._parser.submit(Page.parse, b"\n".join(page), len(page)))
+            wait(pages[:-UNPARSED_PAGES][-1:])
+
+    def _slim(self, decided: _Decided) -> None:
+        """Drops what the tables do not need, and keeps one copy of what many decisions share."""
+        shared = self._texts.setdefault
+        offer = b"[%b,%b]" % (decided.allowed, decided.blocked)
+        decided.offer = self._offers.setdefault(offer, len(self._offers))
+        decided.features = decided.allowed = decided.blocked = _NOTHING
+        decided.action = shared(decided.action, decided.action)
+        decided.wording = shared(decided.wording, decided.wording)
+        decided.batch = shared(decided.batch, decided.batch)
+        decided.digest = ""
+        decided.text = decided.prompt = None
+        decided.ignored = decided.ignored and encode(decided.ignored).decode()
+
+    def tables(self, labeller: Labeller, wanted: Collection[str]) -> dict[str, Decisions]:
+        offers = [msgspec.json.decode(offer, type=LoggedOffer) for offer in self._offers]
+        frames: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
+        sequence = 0
+        while self._calls:
+            labelled: defaultdict[str, list[_Labelled]] = defaultdict(list)
+            for _ in range(min(len(self._calls), CALLS_AT_A_TIME)):
+                call = Call(self._calls.popitem()[1])
+                outcome = (len(self._calls), call.success, call.reward, call.abandoned)
+                for decided, label in labeller.labels(call, _POSITION):
+                    labelled[decided.point].append(
+                        (decided, label, sequence := sequence + 1, *outcome)
+                    )
+            for point, rows in labelled.items():
+                complete = pl.Series([labeller.counts(decided) for decided, *_ in rows])
+                frames[point].append(_frame(rows).with_columns(complete=complete))
+        self._calls = defaultdict(list)  # An emptied dict keeps its size.
+        tables = {}
+        for point, parts in frames.items():
+            ordered = stack(parts, pl.concat(part["position"] for part in parts).arg_sort())
+            features, rare = feature_table.join(
+                [page.result() for page in self._pages.pop(point)], wanted
+            )
+            ordered = ordered.with_columns(rare_features=rare)
+            tables[point] = Decisions(ordered, features, offers).filter(pl.col("complete"))
+        return tables
+
+
+def _named_features(config: Config) -> set[str]:
+    states = (name for point in config.points.values() for name in point.state)
+    return {*config.feature_kinds, *states, *renamed_features(config.renames)}
+
+
+def _renamed(point: str, table: Decisions, renames: Renames) -> Decisions:
+    """Gives the table as it would be had the strategies always had their present names."""
+    features = table.features
+    if features.schema.get("last_strategy") == pl.String:
+        features = features.with_columns(pl.col("last_strategy").replace(renames))
+    for earlier, present in renamed_features(renames).items():
+        if earlier in features:
+            either = [name for name in (earlier, present) if name in features]
+            features = features.with_columns(pl.max_horizontal(either).alias(present)).drop(earlier)
+    if point != RECOVERY:
+        return Decisions(table.rows, features, table.offers)
+    offers = [
+        LoggedOffer(
+            [*dict.fromkeys(renames.get(name, name) for name in offer.allowed)],
+            {renames.get(name, name): why for name, why in offer.blocked.items()},
+        )
+        for offer in table.offers
+    ]
+    return Decisions(
+        table.rows.with_columns(pl.col("action", "suggested").replace(renames)), features, offers
+    )
+
+
+def _frame(rows: list[_Labelled]) -> pl.DataFrame:
+    decisions, labels, *rest = zip(*rows, strict=True) if rows else [()] * 7
+    columns = [[*map(attrgetter(name), decisions)] for name in _OF_DECISION]
+    columns += [[*map(attrgetter(name), labels)] for name in _OF_LABEL]
+    schema = _OF_DECISION | _OF_LABEL | {"sequence": pl.Int64} | _OF_CALL
+    return pl.DataFrame(dict(zip(schema, [*columns, *rest], strict=True)), schema)
+
+
+def _decoded(positions: Sequence[int], bodies: Sequence[bytes]) -> list[Event]:
+    try:
+        return [*map(_decoder.decode, bodies)]
+    except msgspec.DecodeError as error:
+        where = f"between positions {positions[0]} and {positions[-1]}"
+        raise StoreRefused(f"The log is damaged {where}: {error}. Restore a backup.") from None

@@ -1,0 +1,36 @@
+"""What the checks need to know of a kind of decision that learns from a label on each one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from nightly.labelling.log import Decisions
+from nightly.learning.examples import SOURCES, Examples
+from recovery.config.compiled import Config
+
+
+class Task(ABC):
+    """Turns decisions into examples for regressions."""
+
+    config: Config
+    remedy: str
+    """What a bot must send for its log to show both outcomes."""
+
+    @abstractmethod
+    def examples(self, decisions: Decisions) -> Examples:
+        """Gives the examples in decisions that are all usable."""
+
+    def usable(self, decisions: Decisions) -> Decisions:
+        """Gives the decisions that can be learned from."""
+        return decisions.filter(pl.col("y").is_not_null())
+
+    def _one_example_each(
+        self, decisions: Decisions, names: Sequence[str], arm: pl.Expr, retired: pl.Expr
+    ) -> Examples:
+        source = pl.col("source").replace_strict(SOURCES, range(len(SOURCES)), return_dtype=pl.Int8)
+        rows = decisions.rows.with_columns(arm=arm, source=source, retired=retired)
+        arrays = {name: rows[name].to_numpy() for name in ("arm", "y", "call", "source", "retired")}
+        age = np.arange(len(decisions))[::-1]
+        return Examples(decisions.features, names, age=age, kinds=self.config.features, **arrays)

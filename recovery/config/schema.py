@@ -1,0 +1,163 @@
+"""The shape of `recovery.toml`, with every default. docs/config.md says what each key does."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from constraints import Kind, suggestion
+from recovery.config.prompts import Prompt
+from recovery.errors import ConfigError
+from recovery.protocol.messages import Name, Points, Share
+
+Method = Literal["shared", "published"]
+Success = Literal["correct", "understood", "confidence", "call"]
+
+
+class Section(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True):
+    """A table of the file. It takes no key but its own."""
+
+
+class Action(Section, kw_only=True, frozen=True):
+    prompt: Prompt = ""
+    instruction: bool = False
+    when: str | None = None
+    force: str | None = None
+    ends_call: bool = False
+
+
+class Strategy(Action, kw_only=True, frozen=True):
+    was: list[Name] = []
+    """Its earlier names, whose evidence it keeps."""
+
+
+class GroundingAction(Action, kw_only=True, frozen=True):
+    utility: dict[Name, Points] = {}
+    reveals: bool = False
+    """The user's next turn tells the true state, by denying it or not."""
+    rejects: bool = False
+
+
+class PolicySection(Section, frozen=True):
+    method: Method = "shared"
+    explore: Share = 0.05
+    holdout: Share = 0.0
+    success: Success = "correct"
+
+
+class NightlySection(Section, frozen=True):
+    at: str = "03:00"
+    timezone: str = "UTC"
+    every_minutes: Annotated[float, Meta(gt=0, le=1440)] | None = None
+
+
+class PrivacySection(Section, frozen=True):
+    keep_text: bool = False
+    retention_days: Annotated[int, Meta(ge=1, le=36500)] | None = None
+
+
+class RedisSection(Section, frozen=True):
+    archive: str = "recovery-archive"
+    prefix: Name = "recovery"
+    accept_data_loss: bool = False
+    vouch_for: tuple[Literal["durability", "erasure"], ...] = ()
+
+
+class TwilioSection(Section, frozen=True):
+    app_url: str | None = None
+    public_url: str | None = None
+    min_confidence: Share = 0.4
+    dial: dict[Name, str] = {}
+    greeting: Prompt = "How can I help you?"
+    gather: dict[str, str | int | bool] = {}
+    say: dict[str, str | int] = {}
+
+
+# Utilities are minus the cost in user turns: a confirmation takes one, a missed error about three.
+_CONFIRMATIONS = {
+    "accept": GroundingAction(utility={"correct": 0.0, "wrong": -3.0}),
+    "implicit_confirm": GroundingAction(utility={"correct": -0.2, "wrong": -2.0}, reveals=True),
+    "explicit_confirm": GroundingAction(utility={"correct": -0.7, "wrong": -1.2}, reveals=True),
+    "reject": GroundingAction(utility={"correct": -1.5, "wrong": -0.8}, rejects=True),
+}
+
+
+class PointSection(Section, frozen=True):
+    """A table that sets up a decision point."""
+
+    def offered(self, place: str) -> Mapping[str, Action]:
+        """Checks the table, which stands at that place in the file, and gives its actions."""
+        raise NotImplementedError
+
+
+class GroundingSection(PointSection, frozen=True):
+    """[grounding] says what an understood turn may really be, and what each action is then worth."""
+
+    states: Annotated[list[Name], Meta(min_length=2)] = field(
+        default_factory=lambda: ["correct", "wrong"]
+    )
+    actions: Annotated[dict[Name, GroundingAction], Meta(min_length=1)] = field(
+        default_factory=_CONFIRMATIONS.copy
+    )
+    learn_utilities: bool = False
+    explore: Share | None = None
+
+    def offered(self, place: str) -> Mapping[str, Action]:
+        for name, action in self.actions.items():
+            utility = f"{place}.actions.{name}.utility"
+            require_known(utility, action.utility, self.states)
+            for state in self.states:
+                if state not in action.utility:
+                    raise ConfigError(
+                        f"{utility} has no value for `{state}`. Give one for every state."
+                    )
+        return self.actions
+
+
+class PlannedSection(PointSection, frozen=True):
+    """[points.NAME] sets up a point that learns from the rewards of whole episodes."""
+
+    actions: Annotated[list[Name], Meta(min_length=1)]
+    state: list[Name] = []
+    continuous: list[Name] = []
+    """Of `state`. A number with many values is continuous anyway."""
+    default: Name | None = None
+    when: dict[Name, str] = {}
+    explore: Share | None = None
+    start: dict[Name, Annotated[float, Meta(gt=0, le=1e6)]] = {}
+    """How often to draw each action while exploring, relative to 1."""
+
+    def offered(self, place: str) -> Mapping[str, Action]:
+        default = [self.default] if self.default else []
+        require_known(place, [*self.when, *self.start, *default], self.actions)
+        require_known(f"{place}.continuous", self.continuous, self.state)
+        return {action: Action(when=self.when.get(action)) for action in self.actions}
+
+
+class Schema(Section, kw_only=True, frozen=True):
+    """The whole file."""
+
+    strategies: Annotated[dict[Name, Strategy], Meta(min_length=1)]
+    store: str = "sqlite:///recovery.db"
+    fallback_prompt: Prompt = "Sorry?"
+    features: dict[Name, Kind] = {}
+    baseline: dict[Name, str] = {}
+    policy: PolicySection = PolicySection()
+    nightly: NightlySection = NightlySection()
+    privacy: PrivacySection = PrivacySection()
+    redis: RedisSection = RedisSection()
+    twilio: TwilioSection = field(default_factory=TwilioSection)
+    grounding: GroundingSection | None = None
+    points: dict[Name, PlannedSection] = {}
+
+
+def require_known(place: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Refuses the first name that is not among the known ones, and suggests one that is."""
+    for name in names:
+        if name not in known:
+            remedy = suggestion(name, known) or f" Use one of: {', '.join(known)}."
+            raise ConfigError(f"{place}: `{name}` is not known.{remedy}")
+
+
+STARTER = Path(__file__).with_name("starter.toml")

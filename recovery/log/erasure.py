@@ -1,0 +1,149 @@
+"""Removes calls for good: from the log, from the store's files, and from every later import."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import Self
+
+import msgspec
+
+from recovery import events
+from recovery.config.schema import PrivacySection
+from recovery.errors import NotFound, StoreUnavailable
+from recovery.events import Erased
+from recovery.ids import fingerprint, new_id
+from recovery.store.base import PAGE, UNPURGED, Entry, Store
+
+_LOCK = "erasure"
+
+
+class _Event(msgspec.Struct, gc=False):
+    """What erasure needs to know of any event."""
+
+    time: float
+    call_id: str = ""
+    digest: str = ""
+    batch: str | None = None
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+@dataclass
+class Tombstones:
+    """What is remembered of erased calls, so that importing them again does not bring them back."""
+
+    erased_at: dict[str, float] = field(default_factory=dict)
+    """By the hash of the call's id."""
+    row_digests: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, records: Iterable[Erased]) -> Self:
+        tombstones = cls()
+        for record in records:
+            tombstones.erased_at |= dict.fromkeys(record.call_hashes, record.time)
+            tombstones.row_digests.update(record.row_digests)
+        return tombstones
+
+    def cover(self, digest: str, call_id: str | None, time: float | None) -> bool:
+        """Says whether a row was erased. One that is dated after its call's erasure is a new call."""
+        if digest in self.row_digests:
+            return True
+        erased_at = self.erased_at.get(_hash(call_id)) if call_id and self.erased_at else None
+        return erased_at is not None and (time is None or time <= erased_at)
+
+
+def erase_call(store: Store, call_id: str, now: float) -> None:
+    """Erases one call, or finishes erasing it if an earlier try failed."""
+    with store.lock(_LOCK):
+        entries = store.call(call_id) if call_id else []
+        if entries:
+            record = Erased(id=new_id(), time=now, calls=1, call_hashes=[_hash(call_id)])
+            record.row_digests = _row_digests(_decode(entry.body) for entry in entries)
+            _remove(store, [entry.position for entry in entries], [record])
+        elif _hash(call_id) not in _unfinished(store):
+            raise NotFound(f"There is no call `{call_id[:200]}` in the log. Check the `call_id`.")
+        _purge(store)
+
+
+def expiry(privacy: PrivacySection, now: float) -> float:
+    """Gives the time before which a call must not have begun, if it is to be kept."""
+    return now - privacy.retention_days * 86_400 if privacy.retention_days else -inf
+
+
+def expire(store: Store, privacy: PrivacySection, now: float) -> None:
+    """Erases whole calls, by their first event, so that no call is left with half its history."""
+    if not privacy.retention_days:
+        return
+    before = expiry(privacy, now)
+    with store.lock(_LOCK):
+        old = {event.call_id for _, event in _scan(store) if event.time < before and event.call_id}
+        if not old:
+            return
+        positions = []
+        imported = []
+        for position, event in _scan(store):
+            if event.call_id in old:
+                positions.append(position)
+                imported += _row_digests([event])
+        records = [Erased(id=new_id(), time=now, calls=len(old))]
+        records += [
+            Erased(id=new_id(), time=now, calls=0, row_digests=imported[start : start + PAGE])
+            for start in range(0, len(imported), PAGE)
+        ]
+        _remove(store, positions, records)
+
+
+def is_unfinished(store: Store) -> bool:
+    """Says whether the store's files may still hold something that was erased."""
+    return store.get(UNPURGED) is not None
+
+
+def finish(store: Store) -> None:
+    """Clears the store's files of what was removed, if that is still to do."""
+    with store.lock(_LOCK):
+        if is_unfinished(store):
+            _purge(store)
+
+
+def remove_copies(store: Store, positions: Sequence[int]) -> None:
+    """Removes from a copy of a log what was erased from the original. `finish` must follow."""
+    with store.lock(_LOCK):
+        _remove(store, positions, [])
+
+
+def _remove(store: Store, positions: Sequence[int], records: Sequence[Erased]) -> None:
+    """The records come first, so that the log's last position is never removed and used again."""
+    hashes = _unfinished(store) + [call for record in records for call in record.call_hashes]
+    store.put(UNPURGED, events.encode(hashes))
+    for record in records:
+        # Each goes under a call id of its own, since every lookup reads what is under the empty one.
+        store.append([Entry(record.id, record.id, events.encode(record))], urgent=True)
+    store.remove(positions)
+
+
+def _purge(store: Store) -> None:
+    try:
+        store.purge()
+    except StoreUnavailable as error:
+        raise StoreUnavailable(
+            f"What was erased has left the log, but not yet the store's files. {error} Then try again."
+        ) from None
+    store.put(UNPURGED, None)
+
+
+def _unfinished(store: Store) -> list[str]:
+    return msgspec.json.decode(store.get(UNPURGED) or b"[]", type=list[str])
+
+
+def _scan(store: Store) -> Iterable[tuple[int, _Event]]:
+    for positions, bodies in store.scan():
+        yield from zip(positions, map(_decode, bodies), strict=True)
+
+
+def _row_digests(found: Iterable[_Event]) -> list[str]:
+    return [event.digest for event in found if event.batch]
+
+
+def _hash(call_id: str) -> str:
+    return fingerprint(f"erased {call_id}".encode())

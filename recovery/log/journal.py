@@ -1,0 +1,168 @@
+"""Logs each event as the next step of its call, whichever worker took the steps before it.
+
+An event is drafted in the request's own thread, from the history that this worker last saw. If the
+store then holds another history or names another model, the event is drafted again.
+"""
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from time import monotonic
+from typing import Generic, TypeVar
+
+import msgspec
+
+from recovery import events, limits
+from recovery.errors import InvalidInput, StoreUnavailable
+from recovery.events import Event, Outage
+from recovery.forks import now_and_after_fork
+from recovery.history import History
+from recovery.ids import new_id
+from recovery.log import records
+from recovery.log.writer import Proposal, Writer
+from recovery.store.base import Entry, Store
+
+T = TypeVar("T")
+Compose = Callable[[History], tuple[Event, T]]
+"""Updates a call's history, and gives the event to log with the answer to it."""
+
+REMEMBERED_CALLS = 5000  # whose histories this worker keeps
+
+_decode_history = msgspec.json.Decoder(History).decode
+_logger = logging.getLogger("recovery")
+
+
+@dataclass(slots=True)
+class Receipt(Generic[T]):
+    """What became of a request."""
+
+    answer: T | None = None
+    earlier: Event | None = None
+    """What was logged before under the same `event_id`. Nothing new was logged then."""
+    failure: StoreUnavailable | None = None
+    """Why the event could not be logged."""
+
+
+class Journal:
+    """`use_version` is given the pointer to the serving version whenever that has changed."""
+
+    def __init__(
+        self, store: Store, use_version: Callable[[bytes | None], None], clock: Callable[[], float]
+    ) -> None:
+        self._store = store
+        self._use_version = use_version
+        self._clock = clock
+        self._writer = Writer(store, self.follow)
+        self._serving: bytes | None = None
+        self._stored: OrderedDict[str, bytes] = OrderedDict()
+        self._unlogged: OrderedDict[str, bytes] = OrderedDict()
+        """During an outage, the histories that hold decisions which the store has missed."""
+        self._outage: Outage | None = None
+        now_and_after_fork(self, Journal._renew_locks)
+
+    def _renew_locks(self) -> None:
+        self._following = threading.Lock()
+        self._noting_outage = threading.Lock()
+
+    def log(
+        self, call_id: str, event_id: str | None, compose: Compose[T], patience: float
+    ) -> Receipt[T]:
+        """Waits for the store `patience` seconds at most. The time spent composing is not counted."""
+        stored = self._stored.get(call_id)
+        while True:
+            proposal = Proposal(call_id, event_id, history=stored, serving=self._serving)
+            receipt: Receipt[T] = Receipt()
+            refusal = None
+            try:
+                proposal.entry, receipt.answer = self._draft(call_id, stored, compose)
+            except InvalidInput as error:  # It stands only if the history proves to be current.
+                refusal = error
+            start = monotonic()
+            try:
+                self._submit(proposal, patience)
+            except StoreUnavailable as error:
+                if refusal:
+                    raise refusal from None
+                self._note_outage(error, monotonic() - start, proposal, receipt.answer is not None)
+                receipt.failure = error
+                return receipt
+            patience -= monotonic() - start
+            found = proposal.found
+            assert found
+            if proposal.taken and proposal.entry and proposal.entry.history:
+                _remember(self._stored, call_id, proposal.entry.history)
+                return receipt
+            if event_id in found.bodies:
+                return Receipt(earlier=events.decoder.decode(found.bodies[event_id]))
+            if refusal and proposal.is_current(found):
+                raise refusal
+            stored = found.histories.get(call_id)
+
+    def follow(self, serving: bytes | None) -> None:
+        """Has the engine use the version that the store names."""
+        if serving != self._serving:
+            with self._following:
+                self._use_version(serving)
+                self._serving = serving
+
+    def ping(self, patience: float) -> None:
+        """Reads from the store and, if an outage is open, tries to close it with a write."""
+        self._submit(Proposal(""), patience)
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _draft(self, call_id: str, stored: bytes | None, compose: Compose[T]) -> tuple[Entry, T]:
+        history = _decode_history(stored) if stored else History()
+        step = history.events + 1
+        if step > limits.EVENTS:
+            raise InvalidInput(
+                f"A call may have {limits.EVENTS} events at most. Give each its own `call_id`."
+            )
+        if unlogged := self._unlogged.get(call_id):
+            history = max(_decode_history(unlogged), history, key=attrgetter("events"))
+        history.events = step
+        event, answer = compose(history)
+        return Entry(event.id, call_id, events.encode(event), step, events.encode(history)), answer
+
+    def _submit(self, proposal: Proposal, patience: float) -> None:
+        """An outage leaves gaps in calls, so it is logged before anything that follows it."""
+        start = monotonic()
+        if outage := self._outage:
+            self._close_outage(outage, patience)
+        self._writer.submit(proposal, max(0.0, patience - (monotonic() - start)))
+
+    def _close_outage(self, outage: Outage, patience: float) -> None:
+        start = monotonic()
+        record = records.entry(msgspec.structs.replace(outage, time=self._clock()))
+        while True:
+            proposal = Proposal("", record.id, record, serving=self._serving)
+            self._writer.submit(proposal, max(0.0, patience - (monotonic() - start)))
+            if proposal.taken or (proposal.found and record.id in proposal.found.bodies):
+                break
+        with self._noting_outage:
+            if self._outage is outage:
+                self._outage = None
+                self._unlogged.clear()
+                _logger.warning("the store is back")
+
+    def _note_outage(
+        self, error: StoreUnavailable, waited: float, proposal: Proposal, was_answered: bool
+    ) -> None:
+        """Each failure renews the record's id: one that is already on its way would end too soon."""
+        with self._noting_outage:
+            if self._outage is None:
+                _logger.warning("the store is unavailable: %s", error)
+            since = self._outage.since if self._outage else self._clock() - waited
+            self._outage = Outage(id=new_id(), time=self._clock(), since=since)
+            if was_answered and proposal.entry and proposal.entry.history:
+                _remember(self._unlogged, proposal.call_id, proposal.entry.history)
+
+
+def _remember(histories: OrderedDict[str, bytes], call_id: str, history: bytes) -> None:
+    histories[call_id] = history
+    if len(histories) > REMEMBERED_CALLS:
+        histories.popitem(last=False)

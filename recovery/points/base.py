@@ -1,0 +1,75 @@
+"""What the engine asks of each kind of decision."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from random import Random
+from typing import ClassVar, Generic, TypeVar
+
+from msgspec.structs import asdict
+
+from recovery.config.compiled import Config
+from recovery.config.prompts import wordings
+from recovery.events import Decided, Features
+from recovery.history import History
+from recovery.models.format import Model
+from recovery.points.selector import Distribution
+from recovery.protocol.messages import Answer, Choice
+
+View = TypeVar("View")
+
+ESTIMATE_DIGITS = 4  # with which an estimate is logged
+
+
+class Point(ABC, Generic[View]):
+    """A place where the bot asks what to do. A `View` is what its model makes of a situation."""
+
+    kind: ClassVar[str]
+    """The name of this kind's module, here and in each package that has one for every kind."""
+    understood: ClassVar[bool | None] = None
+    """What asking says of the user's turn, or None if it is not about one."""
+
+    def __init__(self, config: Config, name: str, model: Model | None) -> None:
+        self.name = name
+        self.menu = config.menus[name]
+
+    @abstractmethod
+    def assess(self, features: Features) -> View:
+        """Scores a situation."""
+
+    @abstractmethod
+    def values(self, view: View) -> Mapping[str, float]:
+        """Gives what each action is worth, for those of which that is known."""
+
+    @abstractmethod
+    def distribution(self, allowed: Sequence[str], view: View) -> Distribution:
+        """Says how likely each allowed action is to be chosen. At least one is allowed."""
+
+    def enter(self, history: History, turn: int | None) -> int:
+        """Tells the history that this decision is asked for, and gives the number of its turn."""
+        if self.understood is not None:
+            return history.decide(turn, self.understood)
+        return history.last_turn + 1 if turn is None else turn
+
+    def overrule(self, decided: Decided) -> Distribution | None:
+        """Gives the choice in a call that the model has no say in."""
+        return None
+
+    def wording(self, action: str | None, language: str | None, rng: Random) -> str | None:
+        """Chooses the words for an action, with their slots still open."""
+        return rng.choice(wordings(self.menu.actions[action].prompt, language)) if action else None
+
+    def settle(self, decided: Decided, view: View, history: History) -> None:  # noqa: B027
+        """Notes what was chosen, in the record and in the history."""
+
+    def answer(self, common: Answer, decided: Decided, view: View) -> Answer:
+        """Adds to the fields that every answer has."""
+        return Choice(
+            action=decided.action, values=self._allowed_values(decided, view), **asdict(common)
+        )
+
+    def follow_up(self, answer: Answer, ask: Callable[[str], Answer]) -> None:  # noqa: B027
+        """Completes an answer that leads straight on to another point, which `ask` consults."""
+
+    def _allowed_values(self, decided: Decided, view: View) -> dict[str, float]:
+        values = self.values(view)
+        return {action: values[action] for action in decided.allowed if action in values}

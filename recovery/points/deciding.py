@@ -1,0 +1,110 @@
+"""From a request and its call's history to the record of a decision, and on to the answer."""
+
+from random import Random
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from recovery.config.prompts import fill
+from recovery.events import Decided, Features
+from recovery.history import History, clock_features
+from recovery.log.records import Stamp
+from recovery.points.base import Point, View
+from recovery.points.policies import Policies
+from recovery.points.selector import Distribution, Pick
+from recovery.protocol.messages import Answer, ChoiceRequest
+
+
+class Situation(NamedTuple):
+    """A request for a decision, once it has been checked."""
+
+    point: str
+    request: ChoiceRequest
+    """It holds only the features and slots that can be used."""
+    ignored: dict[str, str]
+    stamp: Stamp
+
+
+def decide(
+    policies: Policies, situation: Situation, history: History, rng: Random
+) -> tuple[Decided, Answer]:
+    """Makes a decision, and notes it in the history."""
+    request = situation.request
+    point = policies.points[situation.point]
+    decided, forced = _before_the_choice(policies, situation, history)
+    view = point.assess(decided.features)
+    if forced:
+        _choose(decided, Distribution.certain(forced, "forced").sample(rng))
+    elif decided.allowed:
+        chances = point.overrule(decided) or point.distribution(decided.allowed, view)
+        _choose(decided, chances.sample(rng))
+    if request.played:
+        _shadow(decided, request.played)
+    else:
+        decided.wording = point.wording(decided.action, request.language, rng)
+    decided.final = decided.action is not None and point.menu.actions[decided.action].ends_call
+    point.settle(decided, view, history)
+    answer = answer_to(point, decided, request.slots, view)
+    if policies.config.privacy.keep_text:
+        decided.text = request.text
+        decided.prompt = answer.prompt
+    return decided, answer
+
+
+def answer_to(point: Point[View], decided: Decided, slots: Features, view: View) -> Answer:
+    """Tells the bot of a decision."""
+    action = point.menu.actions.get(decided.action or "")
+    common = Answer(
+        decision_id=decided.id,
+        prompt=decided.wording and fill(decided.wording, slots),
+        propensity=decided.propensity,
+        reason=decided.reason,
+        model_version=decided.model_version,
+        blocked=decided.blocked,
+        instruction=action is not None and action.instruction,
+        ends_call=decided.final,
+        suggested=decided.suggested,
+        ignored=decided.ignored,
+    )
+    return point.answer(common, decided, view)
+
+
+def _before_the_choice(
+    policies: Policies, situation: Situation, history: History
+) -> tuple[Decided, str | None]:
+    """Gives the record as far as the rules fill it in, and the action that they force, if any."""
+    name, request, ignored, stamp = situation
+    point = policies.points[name]
+    turn = point.enter(history, request.turn)
+    features = history.features(turn, policies.config.modelled_strategies)
+    features |= clock_features(stamp.time, policies.config.zone)
+    features |= request.features
+    unspoken = point.menu.instructions if request.spoken_only else []
+    offer = point.menu.offer(features, request.exclude + unspoken)
+    decided = Decided(
+        **asdict(stamp),
+        point=name,
+        turn=turn,
+        counted=request.turn is None,
+        action=None,
+        allowed=tuple(offer.allowed),
+        reason="none_allowed",
+        features=features,
+        model_version=policies.number,
+        blocked=offer.blocked,
+        ignored=ignored,
+    )
+    return decided, offer.forced
+
+
+def _choose(decided: Decided, pick: Pick) -> None:
+    decided.action = pick.action
+    decided.propensity = pick.propensity
+    decided.reason = pick.reason
+
+
+def _shadow(decided: Decided, played: str) -> None:
+    decided.suggested = decided.action
+    decided.action = played
+    decided.propensity = None
+    decided.reason = "shadow"

@@ -1,0 +1,223 @@
+"""What a bot sends and what it gets back, the same in Python and over HTTP."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from recovery import limits
+from recovery.errors import InvalidInput
+
+T = TypeVar("T")
+
+# The two points that have a fixed name.
+RECOVERY = "recovery"
+GROUNDING = "grounding"
+
+Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH)]
+Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH)]
+TurnNumber = Annotated[int, Meta(ge=0, le=limits.TURNS)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Points = Annotated[float, Meta(ge=-limits.REWARD, le=limits.REWARD)]
+_SCALARS = {"additionalProperties": {"type": ["number", "boolean", "string", "null"]}}
+# Their values are checked by `recovery.features`, whose errors can name the feature.
+Scalars = Annotated[dict[str, Any], Meta(max_length=limits.FEATURES, extra_json_schema=_SCALARS)]
+Verdict = Literal["success", "failure", "not_user", "not_played"]
+Reason = Literal[
+    "bound",
+    "value",
+    "default",
+    "explore",
+    "untried",
+    "uniform",
+    "forced",
+    "holdout",
+    "shadow",
+    "imported",
+    "none_allowed",
+]
+
+
+class Request(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    call_id: Name
+    event_id: Name | None = None
+    timestamp: datetime | None = None
+
+
+class ChoiceRequest(Request, kw_only=True):
+    """A situation in which one action must be chosen."""
+
+    features: Scalars = {}
+    turn: TurnNumber | None = None
+    exclude: Annotated[list[Name], Meta(max_length=limits.BATCH)] = []
+    slots: Scalars = {}
+    language: Name | None = None
+    spoken_only: Annotated[
+        bool, Meta(description="Exclude the strategies that are instructions.")
+    ] = False
+    text: (
+        Annotated[Text, Meta(description="The user's words. Stored only if `keep_text` is on.")]
+        | None
+    ) = None
+    played: (
+        Annotated[Name, Meta(description="Shadow mode: what the bot chose by itself.")] | None
+    ) = None
+
+
+class TurnReport(Request, kw_only=True):
+    """A user turn, and whether the bot got a meaning from it."""
+
+    understood: bool
+    turn: TurnNumber | None = None
+    confidence: Share | None = None
+    denies_previous: bool = False
+    previous_state: (
+        Annotated[Name, Meta(description="What the previous turn proved to be.")] | None
+    ) = None
+    played_fallback: Annotated[
+        bool, Meta(description="The bot got no decision in time, and improvised.")
+    ] = False
+    text: Text | None = None
+
+
+class EndReport(Request, kw_only=True):
+    """The end of a call."""
+
+    turns: TurnNumber | None = None
+    hung_up: bool = False
+    success: bool | None = None
+    reward: Points | None = None
+
+
+class RewardReport(Request, kw_only=True):
+    """A reward for the call's latest planned decision, and perhaps the end of its episode."""
+
+    reward: Points = 0.0
+    ends_episode: bool = False
+    played_fallback: Annotated[
+        bool, Meta(description="A step was improvised: leave this episode out.")
+    ] = False
+
+
+Report = TurnReport | EndReport | RewardReport
+
+REPORT_PATHS: dict[type[Report], str] = {
+    TurnReport: "/v1/turns",
+    EndReport: "/v1/calls/end",
+    RewardReport: "/v1/rewards",
+}
+
+
+class Correction(Struct, forbid_unknown_fields=True):
+    """A person's label for a decision. For a grounding, `state` may name one of the declared states."""
+
+    decision_id: Name
+    label: Verdict
+    state: Name | None = None
+
+
+Corrections = Annotated[list[Correction], Meta(max_length=limits.BATCH)]
+
+
+class Candidate(Struct, gc=False):
+    """A strategy's chance of success, its 95% interval, and the bound that selection maximises."""
+
+    strategy: str
+    estimate: float
+    lower: float
+    upper: float
+    bound: float
+
+
+class Answer(Struct, kw_only=True):
+    decision_id: str | None
+    prompt: str | None
+    propensity: float | None
+    reason: Reason | Literal["client_fallback"]
+    model_version: int | None
+    blocked: dict[str, str]
+    instruction: Annotated[
+        bool, Meta(description="The prompt is for a language model to follow.")
+    ] = False
+    ends_call: bool = False
+    suggested: (
+        Annotated[str, Meta(description="In shadow mode, what would have been chosen.")] | None
+    ) = None
+    ignored: Annotated[
+        dict[str, str], Meta(description="Features that could not be used, and why.")
+    ] = {}
+    degraded: bool = False
+    logged: bool = True
+
+    def choices(self, point: str) -> "list[tuple[str, str | None, Answer]]":
+        """Gives each point that was consulted, with its action and its answer."""
+        return []
+
+
+class Cap(Struct, frozen=True):
+    """How the config ends a run of non-understandings, so that a client can too while the service is down."""
+
+    nonu_in_a_row: int
+    strategy: str | None
+    prompt: str | list[str] | dict[str, str | list[str]]
+
+
+class Decision(Answer, kw_only=True):
+    """What to say about a non-understanding."""
+
+    strategy: str | None
+    candidates: list[Candidate]
+    cap: Cap | None = None
+
+    def choices(self, point: str) -> list[tuple[str, str | None, Answer]]:
+        return [(point, self.strategy, self)]
+
+
+class Choice(Answer, kw_only=True):
+    """What to do at a planned point, and the expected reward of each allowed action."""
+
+    action: str | None
+    values: dict[str, float]
+
+    def choices(self, point: str) -> list[tuple[str, str | None, Answer]]:
+        return [(point, self.action, self)]
+
+
+class Grounding(Choice, kw_only=True):
+    """What to do about an understood turn. `values` are expected utilities."""
+
+    probability: float
+    states: dict[str, float]
+    recovery: Decision | None = None
+
+    def choices(self, point: str) -> list[tuple[str, str | None, Answer]]:
+        return super().choices(point) + (self.recovery.choices(RECOVERY) if self.recovery else [])
+
+
+def plain(value: Any) -> Any:
+    """Gives a numpy scalar as the Python value that it stands for, and anything else as it is."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def by_name(values: Any) -> Any:
+    """Gives features or slots as a dict. They may be anything with `items`, such as a pandas Series."""
+    if type(values) is dict and {str}.issuperset(map(type, values)):
+        return values
+    return (
+        {str(name): value for name, value in values.items()} if hasattr(values, "items") else values
+    )
+
+
+def checked(fields: object, kind: type[T]) -> T:
+    """Holds Python arguments to the same types and limits as a request's body."""
+    if isinstance(fields, dict):
+        fields = {name: plain(value) for name, value in fields.items()}
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise invalid(error) from None
+
+
+def invalid(error: Exception) -> InvalidInput:
+    return InvalidInput(f"{str(error)[:400]}. Correct that field and send it again.")

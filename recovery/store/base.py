@@ -1,0 +1,185 @@
+"""What every store does: it keeps a log, named documents, and locks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from recovery.errors import StoreRefused
+
+FORMAT = 2
+PAGE = 10_000  # entries read at a time
+WRITE_PAGE = 1000  # entries that a bulk job writes at a time, so that live calls get their turn
+PATIENCE = 10.0  # seconds to wait for another writer
+LOCK_PATIENCE = 600.0  # seconds to wait for another holder of a lock
+
+# The names of documents.
+LATEST = "latest"
+HOLD = "hold"
+VERSION = "version/"
+COPYING = (
+    "copying"  # While a migration fills the store: the position up to which it was last whole.
+)
+UNPURGED = (
+    "unpurged"  # While the files may hold erased data: the hashes of those calls, as a JSON list.
+)
+
+
+class Entry(NamedTuple):
+    """One event as a store keeps it."""
+
+    id: str
+    call_id: str
+    body: bytes
+    step: int | None = None
+    """If set, the entry is taken only while it is the first to claim this step of its call."""
+    history: bytes | None = None
+    position: int = 0
+    """Its place in the log, from 1, which the store assigns."""
+
+
+class Recall(NamedTuple):
+    """All that a decision needs from the store."""
+
+    histories: dict[str, bytes]
+    bodies: dict[str, bytes]
+    hold: bytes | None
+    latest: bytes | None
+
+    @property
+    def serving(self) -> bytes | None:
+        """It is the number of the version that a rollback holds, and else that of the latest."""
+        return self.hold or self.latest
+
+
+class Store(ABC):
+    """An append-only log, named documents, and locks. Any method may raise StoreUnavailable."""
+
+    @abstractmethod
+    def open(self, to_fill: bool = False) -> None:
+        """Creates or upgrades the store, and raises StoreRefused if it is not fit for use.
+
+        With `to_fill`, a migration is about to write to it, so an empty store is no sign of loss.
+        """
+
+    @abstractmethod
+    def recall(self, call_ids: Collection[str], ids: Collection[str]) -> Recall:
+        """Gives, in one round trip, the calls' histories and those of the events that are logged."""
+
+    @abstractmethod
+    def append(
+        self, entries: Sequence[Entry], patience: float = PATIENCE, urgent: bool = False
+    ) -> set[str]:
+        """Durably and atomically adds those whose id and step are free, and gives their ids.
+
+        An `urgent` write is part of making room, so a full store takes it if it can.
+        """
+
+    @abstractmethod
+    def restore(self, entries: Sequence[Entry]) -> None:
+        """Atomically adds another store's entries at their own positions, which lie past the end.
+
+        Redis forgets the ids and steps of archived entries, so a log may hold one twice. The later wins it.
+        """
+
+    @abstractmethod
+    def page(self, after: int, size: int = PAGE) -> list[Entry]:
+        """Gives the next entries past a position, and none at the end of the log."""
+
+    @abstractmethod
+    def position(self) -> int:
+        """Gives the position of the last entry, or 0."""
+
+    @abstractmethod
+    def find(self, ids: Collection[str]) -> dict[str, bytes]:
+        """Gives the bodies of those that are logged, by id."""
+
+    @abstractmethod
+    def call(self, call_id: str) -> list[Entry]:
+        """Gives one call's entries, in order."""
+
+    @abstractmethod
+    def remove(self, positions: Collection[int]) -> None:
+        """Takes entries out of the log, newest first. Their bytes may stay in files until `purge`."""
+
+    @abstractmethod
+    def purge(self) -> None:
+        """Returns once no file of the store holds what was removed, or raises StoreUnavailable."""
+
+    @abstractmethod
+    def get(self, name: str) -> bytes | None:
+        """Gives a document, if there is one."""
+
+    @abstractmethod
+    def put(self, name: str, document: bytes | None) -> None:
+        """Writes a document or, given None, deletes it."""
+
+    @abstractmethod
+    def add(self, name: str, document: bytes) -> bool:
+        """Writes a document unless one has that name, and says whether it did."""
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """Gives the names of all documents, sorted."""
+
+    @abstractmethod
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        """Excludes every other process and host, and frees itself if its holder dies.
+
+        A holder that is taken for dead, and loses the lock to another, can write no more.
+        """
+
+    @abstractmethod
+    def examine(self) -> list[str]:
+        """Looks closely, raises StoreRefused at damage, and gives warnings with their remedies."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Closes the connections."""
+
+    def exists(self) -> bool:
+        """Says whether there is anything to open, without creating it."""
+        return True
+
+    def tidy(self, now: float) -> None:  # noqa: B027
+        """Does the nightly housekeeping of a store that needs some."""
+
+    def prepare(self) -> None:
+        """Opens the store for use, which a half-made copy is not fit for."""
+        self.open()
+        if self.get(COPYING) is not None:
+            raise unfinished_copy()
+
+    def bodies(self, after: int) -> Sequence[tuple[int, bytes]]:
+        """Gives the positions and bodies of the next page."""
+        return [(entry.position, entry.body) for entry in self.page(after)]
+
+    def scan(self, after: int = 0) -> Iterator[tuple[Sequence[int], Sequence[bytes]]]:
+        """Gives the log up to its present end, as pages of positions and bodies."""
+        end = self.position()
+        while after < end and (page := self.bodies(after)):
+            positions, bodies = zip(*page, strict=True)
+            yield positions, bodies
+            after = positions[-1]
+
+
+def check_format(found: int, where: object) -> None:
+    """Refuses a store that a later release wrote."""
+    if found > FORMAT:
+        raise StoreRefused(
+            f"The store {where} has format {found}, and this release reads formats up to {FORMAT}. "
+            "Upgrade recovery-bandit. Nothing was changed."
+        )
+
+
+def lock_timeout(name: str) -> StoreRefused:
+    return StoreRefused(
+        f"Another process has held the `{name}` lock for {LOCK_PATIENCE:g} s. Wait, or stop it."
+    )
+
+
+def unfinished_copy() -> StoreRefused:
+    return StoreRefused(
+        "This store is an unfinished copy: `recovery migrate` is still filling it, or was cut short. "
+        "Let that command finish, or run it again."
+    )

@@ -1,0 +1,41 @@
+"""How templates print numbers, times and messages. Everything that they print is escaped."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime, tzinfo
+
+from markupsafe import Markup, escape
+
+from recovery.events import encode
+from recovery.features import level
+from recovery.words import counted
+
+
+def _percent(share: float | None, digits: int = 1) -> str:
+    return "–" if share is None else f"{share:.{digits}%}"
+
+
+def _prose(text: str) -> Markup:
+    """A message, with what it puts in backticks set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _moment(time: float, zone: tzinfo, form: str = "%d %b %Y, %H:%M") -> str:
+    return (
+        datetime.fromtimestamp(time, zone)
+        .strftime(form)
+        .lstrip("0" if form.startswith("%d") else "")
+    )
+
+
+FILTERS: dict[str, Callable[..., object]] = {
+    "percent": _percent,
+    "points": lambda share: f"{100 * share:+.1f}".replace("-", "−"),
+    "count": lambda number: f"{number:,.0f}",
+    "counted": counted,
+    "figure": lambda number, digits=3: f"{number:.{digits}g}".replace("-", "−"),
+    "prose": _prose,
+    "moment": _moment,
+    "level": level,
+    "json": lambda content: encode(content).decode(),
+}

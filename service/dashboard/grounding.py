@@ -1,0 +1,80 @@
+"""The utility lines of grounding, their thresholds, and what points to each state."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from flask import (
+    Blueprint,
+)
+
+from nightly.analysis.findings import Findings
+from nightly.learning.effects import explain
+from recovery.config.compiled import Config
+from recovery.engine import Engine
+from recovery.points.grounding import GroundingPoint
+from recovery.protocol.messages import GROUNDING
+from service.dashboard import charts
+from service.dashboard.pages import Context, SummaryPage, times_chosen, values_in_hindsight
+from service.http.service import current_service
+
+blueprint = Blueprint("grounding", __name__)
+explain_decision = values_in_hindsight
+
+
+@blueprint.get("/grounding")
+def page() -> str:
+    """Shows grounding, if the config has it."""
+    current_service().engine.config.menu(GROUNDING)
+    return _SUMMARY.render()
+
+
+def summaries(config: Config, point: str) -> list[SummaryPage]:
+    """Gives the one summary."""
+    return [_SUMMARY]
+
+
+def _context(engine: Engine, findings: Findings | None) -> Context:
+    point = engine.policies.points[GROUNDING]
+    assert isinstance(point, GroundingPoint) and engine.config.grounding
+    first, *others = states = engine.config.grounding.states
+    ends = {
+        action: (sum(row[state] for state in others) / len(others), row[first])
+        for action, row in point.utilities.items()
+    }
+    ranges = best_ranges(ends)
+    terms = {}
+    if model := point.regressions:
+        terms = {
+            name: explain(model, [*model.shared, *fit.effects])
+            for name, fit in model.by_name.items()
+        }
+    return {
+        "states": states,
+        "utilities": point.utilities,
+        "learned": bool(point.learned_utilities),
+        "ranges": ranges,
+        "lines_chart": charts.utility_lines(ends, [low for _, low, _ in ranges[1:]], first),
+        "terms": {name: (found, charts.forest(found)) for name, found in terms.items()},
+        "chosen": times_chosen(findings, GROUNDING),
+    }
+
+
+def best_ranges(ends: dict[str, tuple[float, float]]) -> Sequence[tuple[str, float, float]]:
+    """Where each action's line, given by its values at probability 0 and 1, lies highest."""
+    crossings = {0.0, 1.0} | {
+        (b0 - a0) / slope
+        for a0, a1 in ends.values()
+        for b0, b1 in ends.values()
+        if (slope := (a1 - a0) - (b1 - b0))
+    }
+    ranges: list[tuple[str, float, float]] = []
+    for low, high in pairwise(sorted({round(p, 9) for p in crossings if 0 <= p <= 1})):
+        p = (low + high) / 2
+        best = max(ends, key=lambda action: (1 - p) * ends[action][0] + p * ends[action][1])
+        ranges.append((best, ranges.pop()[1] if ranges and ranges[-1][0] == best else low, high))
+    return ranges
+
+
+_SUMMARY = SummaryPage(
+    "Grounding", None, "dashboard.grounding.page", {}, "grounding.html", _context
+)

@@ -1,0 +1,48 @@
+"""How the recovery model scores one situation, term by term."""
+
+from collections.abc import Collection
+from operator import attrgetter
+
+from recovery.events import Features
+from recovery.models import terms
+from recovery.models.format import Regressions
+from recovery.models.scorer import Scorer
+from recovery.points.recovery import RecoveryPoint
+from service.dashboard import charts
+from service.dashboard.pages import Context
+
+CONTRIBUTIONS = 10  # terms that are shown, at most
+SMALLEST = 0.005  # log-odds that a term must contribute to be shown
+
+
+def scored(
+    point: RecoveryPoint, features: Features, allowed: Collection[str], chosen: str | None
+) -> Context | None:
+    """Gives the candidates and their charts, or None before there is a model."""
+    if not point.model:
+        return None
+    candidates = [score for score in point.assess(features).values() if score.strategy in allowed]
+    candidates.sort(key=attrgetter("bound"), reverse=True)
+    contributions = None
+    if chosen in point.model.by_name:
+        contributions = charts.contributions(_contributions(point.model, features, chosen))
+    return {
+        "candidates": candidates,
+        "chosen": chosen,
+        "intervals_chart": charts.intervals(candidates, chosen),
+        "contributions_chart": contributions,
+    }
+
+
+def _contributions(model: Regressions, features: Features, strategy: str) -> dict[str, float]:
+    """They add up to the log-odds. Each is measured from a typical situation."""
+    scorer = Scorer(model)
+    coefficients = scorer.coefficients[scorer.names.index(strategy)]
+    intercept, *values = (coefficients * scorer.basis.row(features)).tolist()
+    named = zip(map(terms.name, model.terms[1:]), values, strict=True)
+    largest = sorted(named, key=lambda part: -abs(part[1]))[:CONTRIBUTIONS]
+    shown = {name: value for name, value in largest if abs(value) >= SMALLEST}
+    rest = sum(values) - sum(shown.values())
+    if abs(rest) > 1e-9:
+        shown["all other terms"] = rest
+    return {"a typical situation": intercept, **shown}

@@ -1,0 +1,58 @@
+"""What every route needs: the engine, the keys and the metrics, and who is asking."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from flask import current_app
+from werkzeug.exceptions import Forbidden, Unauthorized
+
+from recovery.engine import Engine
+from recovery.protocol.messages import Answer, ChoiceRequest
+from service.http.keys import VARIABLES, Keys, Role
+from service.http.metrics import Metrics
+from service.http.requests import Environ
+
+EVERYONE: tuple[Role, ...] = ("bot", "analyst")
+EXTENSION = "recovery"  # The name under which the application holds its service.
+
+
+@dataclass
+class Service:
+    """One worker's parts."""
+
+    engine: Engine
+    keys: Keys
+    """It is replaced when the keys file changes."""
+    metrics: Metrics
+    ask_for_findings: Callable[[], object]
+    """Has the findings brought up to date, in another process."""
+
+    def role(self, environ: Environ) -> Role | None:
+        """Gives the role of the request's key, if it has a known one."""
+        scheme, _, key = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+        return self.keys.role(key.strip()) if scheme.lower() == "bearer" else None
+
+    def admit(self, environ: Environ, roles: Collection[Role]) -> Role:
+        """The admin may do whatever another role may."""
+        if (role := self.role(environ)) is None:
+            raise Unauthorized(
+                "Send `Authorization: Bearer KEY`, with a key from the file beside the config."
+            )
+        if role not in roles and role != "admin":
+            raise Forbidden(
+                f"The {role}'s key may not do this. Use {' or '.join(VARIABLES[r] for r in roles)}."
+            )
+        return role
+
+    def ask(self, point: str, request: ChoiceRequest) -> Answer:
+        """Makes a decision, and counts it."""
+        answer = self.engine.ask(point, request)
+        for consulted, action, given in answer.choices(point):
+            self.metrics.answered(consulted, action, given)
+        return answer
+
+
+def current_service() -> Service:
+    """Gives the service of the application that is handling the request."""
+    service: Service = current_app.extensions[EXTENSION]
+    return service

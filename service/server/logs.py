@@ -1,0 +1,65 @@
+"""The server's own log: one JSON object a line, on standard error, with no keys and no feature values."""
+
+import json
+import logging
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+
+class Complaint:
+    """Logs a fault that is met again and again, once each time that it sets in."""
+
+    def __init__(self, logger: logging.Logger, subject: str) -> None:
+        self._logger = logger
+        self._subject = subject
+        self._is_open = False
+
+    @contextmanager
+    def about(self, kind: type[Exception]) -> Iterator[None]:
+        """Swallows an error of that kind."""
+        try:
+            yield
+        except kind as error:
+            if not self._is_open:
+                self._logger.error("%s: %s", self._subject, error)
+            self._is_open = True
+        else:
+            self._is_open = False
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, Any] = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "process": record.process,
+            "message": record.getMessage(),
+        }
+        if record.exc_info and (kind := record.exc_info[0]):
+            # An exception's message may quote what a user sent, so only its type and place are kept.
+            frames = traceback.extract_tb(record.exc_info[2])
+            line |= {
+                "error": kind.__name__,
+                "at": [f"{frame.filename}:{frame.lineno}" for frame in frames],
+            }
+        return json.dumps(line)
+
+
+CONFIG: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": JsonFormatter}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "loggers": {
+        name: {"handlers": ["stderr"], "level": level, "propagate": False}
+        for name, level in {
+            "recovery": "INFO",
+            "service": "INFO",
+            "_granian": "ERROR",
+            "apscheduler": "ERROR",
+        }.items()
+    },
+}

@@ -1,0 +1,101 @@
+"""`recovery serve`: the application under granian, with its scheduler."""
+
+import logging
+import os
+import socket
+import tempfile
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+from granian.server import MPServer
+
+from recovery.config.loading import parse_config, read_config
+from recovery.errors import ConfigError
+from recovery.store.opening import open_store
+from service.http import keys
+from service.server import logs
+from service.server.connections import THREADS, raise_open_file_limit
+from service.server.runtime import LoadedFiles, Runtime
+from service.server.scheduler import Scheduler
+
+DRAIN_SECONDS = 5
+
+_logger = logging.getLogger(__name__)
+
+
+class _Server(MPServer):
+    def signal_handler_reload(self, *_: object, **__: object) -> None:
+        """Granian would replace its workers, and drop their queued connections. They follow the config anyway."""
+
+    def _respawn_workers(self, *arguments: object, **options: object) -> None:
+        """Granian gives up when a worker dies twice within seconds. A phone line should keep trying.
+
+        This method is private to granian, so pyproject.toml pins its minor version.
+        """
+        _logger.error("a worker died, and is being replaced")
+        super()._respawn_workers(*arguments, **options)  # type: ignore[arg-type]
+        self.respawned_wrks.clear()
+
+
+def serve(path: Path, host: str, port: int, workers: int) -> None:
+    text = read_config(path)
+    config = parse_config(text, path)
+    store = open_store(config.store, config.path.parent, config.redis)
+    store.prepare()
+    settings = LoadedFiles(text, keys.ensure_file(path))
+    keys.forget_copies_in_environment(settings.keys)
+    address, _ = free_address(host, port)
+    raise_open_file_limit()
+    with closing(store), tempfile.TemporaryDirectory(prefix="recovery-") as folder:
+        runtime = Runtime(config.path, Path(folder), settings)
+        runtime.keys()  # Refuses bad ones before any worker starts.
+        # Scoring is too small to share out, and idle BLAS threads spin.
+        os.environ.update(PROMETHEUS_MULTIPROC_DIR=folder, OPENBLAS_NUM_THREADS="1")
+        server = _Server(
+            "recovery",
+            address,
+            port,
+            interface=Interfaces.WSGI,
+            http=HTTPModes.http1,
+            websockets=False,
+            workers=workers,
+            blocking_threads=THREADS,
+            backpressure=THREADS,
+            respawn_failed_workers=True,
+            workers_kill_timeout=DRAIN_SECONDS,
+            log_level=LogLevels.error,
+            log_dictconfig=logs.CONFIG,
+        )
+        scheduler = Scheduler(runtime, store)
+        server.on_startup(scheduler.start)
+        server.on_shutdown(scheduler.stop)
+        _logger.info("serving on %s, with the dashboard at /dashboard", url(host, port))
+        server.serve(target_loader=partial(_load, runtime, port), wrap_loader=False)
+
+
+def free_address(host: str, port: int) -> tuple[str, int]:
+    """Granian would share a busy port without a word. Port 0 asks for any free one."""
+    try:
+        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        with socket.create_server(address, family=family) as probe:
+            return probe.getsockname()[:2]  # type: ignore[no-any-return]
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise ConfigError(
+            f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
+        ) from None
+
+
+def url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _load(runtime: Runtime, port: int) -> Any:
+    """Runs in the worker, so that the main process never loads the application."""
+    from service.server.worker import load
+
+    return load(runtime, port)
