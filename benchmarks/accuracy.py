@@ -1,6 +1,7 @@
 """How right the estimates are, on real calls and in simulation.
 
-Name the parts to run, or none for all: recoveries, grounding, coverage, evaluation, open_bandit, lets_go.
+Name the parts to run, or none for all: recoveries, grounding, coverage, evaluation, open_bandit,
+lets_go.
 """
 
 import tempfile
@@ -143,7 +144,10 @@ def grounding():
 
 
 def coverage():
-    """On the bandit's own data after 25 nights. Every reply is the user's here, so that the truth is logistic."""
+    """On the bandit's own data after 25 nights.
+
+    Every reply is the user's here, so that the truth is logistic.
+    """
     rows, estimates, truths = [], [], []
     for kind in ("few-strong", "many-weak", "thresholds", "no-context", "nothing-shared"):
         covered, terms = [], []
@@ -209,7 +213,10 @@ def _terms_covered(model, world):
 
 
 def evaluation():
-    """Whole calls through the engine. The truth is each policy's chance on those same situations."""
+    """Whole calls through the engine.
+
+    The truth is each policy's chance on those same situations.
+    """
     covered, refused = {"doubly robust": Counter(), "self-normalised": Counter()}, Counter()
     seeds = range(40)
     for seed in seeds:

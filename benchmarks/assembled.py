@@ -1,4 +1,4 @@
-"""What a user would assemble: Flask, gunicorn and Vowpal Wabbit, logging each decision as durably as we do."""
+"""What a user would assemble: Flask, gunicorn and Vowpal Wabbit, logging as durably as we do."""
 
 import json
 import os

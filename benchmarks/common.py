@@ -18,9 +18,15 @@ from recovery.store.base import Entry
 
 STRATEGIES = [f"S{at}" for at in range(11)]
 RULES = [
-    "f0 > -1", "f1 < 1.5", "f2 > -2 and f3 < 2", "nonu_in_a_row < 5", 'state != "results"',
-    'not (last_strategy == "S5" and repeats >= 2)', "f4 + f5 < 3", "turn < 40 or nonu_ratio < 0.5",
-]  # fmt: skip
+    "f0 > -1",
+    "f1 < 1.5",
+    "f2 > -2 and f3 < 2",
+    "nonu_in_a_row < 5",
+    'state != "results"',
+    'not (last_strategy == "S5" and repeats >= 2)',
+    "f4 + f5 < 3",
+    "turn < 40 or nonu_ratio < 0.5",
+]
 STATES = ["greeting", "place", "time", "route", "confirm", "results"]
 CONFIG = '[features]\nstate = "category"\n' + "".join(f'f{at} = "number"\n' for at in range(6))
 CONFIG += "".join(
@@ -31,7 +37,7 @@ CONFIG += "".join(
 
 
 def situations(count, seed=0):
-    """30 features (24 numbers, 5 flags, a category), a strategy played at random, and its outcome."""
+    """Gives 24 numbers, 5 flags and a category, a random strategy, and its outcome."""
     effects, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
     shared = effects.normal(0, 0.4, 29) * (effects.random(29) < 0.25)
     own = effects.normal(0, 0.6, (11, 29)) * (effects.random((11, 29)) < 0.08)
@@ -53,7 +59,7 @@ def open_line(folder, config=CONFIG, seed=0):
 
 
 def fill(engine, count, seed=0):
-    """Logs what live calls would have, but in bulk: each has two decisions, two turns and an end."""
+    """Logs in bulk what live calls would have: each has two decisions, two turns and an end."""
     page, history, start = [], History(), time.time() - 100 * 86_400
     for at, (features, strategy, success) in enumerate(situations(count, seed)):
         call, turn = f"call-{seed}-{at // 2}", 1 + 3 * (at % 2)
@@ -64,11 +70,20 @@ def fill(engine, count, seed=0):
         )
         stamp = {"time": start + 99 * 86_400 * at / count, "call_id": call}
         logged = [
-            Decided(id=new_id(), turn=turn, action=strategy, allowed=tuple(STRATEGIES), propensity=1 / 11,
-                    reason="uniform", features=features, wording=f"Sorry, {strategy}.", **stamp),
+            Decided(
+                id=new_id(),
+                turn=turn,
+                action=strategy,
+                allowed=tuple(STRATEGIES),
+                propensity=1 / 11,
+                reason="uniform",
+                features=features,
+                wording=f"Sorry, {strategy}.",
+                **stamp,
+            ),
             Turn(id=new_id(), turn=turn + 1, understood=success, **stamp),
             *([Ended(id=new_id(), turns=turn + 1, success=success, **stamp)] if at % 2 else []),
-        ]  # fmt: skip
+        ]
         page += [Entry(event.id, call, events.encode(event)) for event in logged]
         if len(page) >= 2000 or at == count - 1:
             engine.store.append(page)
@@ -82,7 +97,10 @@ def seconds(function, *arguments):
 
 
 def microseconds(functions, inputs, rounds=9):
-    """The median time of one call of each function. They take turns, so that all meet the same machine."""
+    """The median time of one call of each function.
+
+    They take turns, so that all meet the same machine.
+    """
     times = [
         [seconds(lambda f=f: deque(map(f, inputs), 0)) for f in functions.values()]
         for _ in range(rounds)
@@ -92,7 +110,10 @@ def microseconds(functions, inputs, rounds=9):
 
 def with_interval(values, form=".3f"):
     """The mean, and the half-width of its 95% interval."""
-    return f"{np.mean(values):{form}} ± {stats.t.ppf(0.975, len(values) - 1) * stats.sem(values):{form}}"
+    return (
+        f"{np.mean(values):{form}} ± "
+        f"{stats.t.ppf(0.975, len(values) - 1) * stats.sem(values):{form}}"
+    )
 
 
 def run_parts(*parts):

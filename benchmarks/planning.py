@@ -1,4 +1,6 @@
-"""The planned points' worked examples through the real engine, and the time that planning takes. All simulated.
+"""The planned points' worked examples through the real engine, and the time that planning takes.
+
+All simulated.
 
 Name the parts to run, or none for all: njfun_completion, eve_score, start_over, speed.
 """
@@ -72,7 +74,7 @@ def njfun_completion():
 
 
 def eve_score():
-    """The thresholds are tuned on the whole of each training description; exploring hears only its start."""
+    """The thresholds are tuned on whole descriptions; exploring hears only their start."""
     found = defaultdict(list)
     for seed in range(10):
         rng = np.random.default_rng(seed)

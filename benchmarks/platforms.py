@@ -1,6 +1,7 @@
-"""What a non-understanding costs through each integration, beside a plain decision, from the bot's side.
+"""What a non-understanding costs the bot through each integration, beside a plain request.
 
-A webhook's request is prepared beforehand, since the platform does that work and not the bot or the server.
+A webhook's request is prepared beforehand, since the platform does that work and not the bot or the
+server.
 """
 
 import tempfile

@@ -1,4 +1,4 @@
-"""Rules plus scoring from a dict of 30 features, beside Vowpal Wabbit; and one decision of each kind."""
+"""Rules plus scoring on 30 features, beside Vowpal Wabbit; and one decision of each kind."""
 
 import tempfile
 from itertools import count

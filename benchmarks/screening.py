@@ -1,4 +1,6 @@
-"""What the nightly checks cost a sound line, and what they save one whose bot inverts labels. All simulated.
+"""What the nightly checks cost a sound line, and what they save one whose bot inverts labels.
+
+All simulated.
 
 Name the parts to run, or none for all: sound, inverted.
 """
@@ -40,7 +42,7 @@ def sound():
 
 
 def chance_after(world, seed, fault):
-    """The true chance of the strategies that are chosen in the three days after the fault's second night."""
+    """Gives the true chance of what is chosen in the three days after the fault's last night."""
     rng, chances = np.random.default_rng(seed), []
     with tempfile.TemporaryDirectory() as folder:
         engine = Line(STARTER_CONFIG, world, Path(folder, "log.db"), seed).engine

@@ -1,4 +1,6 @@
-"""Logged decisions over HTTP, under wrk on loopback. The server has one core; wrk and Redis share another.
+"""Logged decisions over HTTP, under wrk on loopback.
+
+The server has one core; wrk and Redis share another.
 
 Name the parts to run, or none for all: throughput, latency, outage, memory, size.
 """
@@ -128,7 +130,7 @@ def throughput():
 
 
 def latency():
-    """The server is not pinned here, so that the nightly job competes for both cores, as it would in use."""
+    """The server is not pinned here, so the nightly job competes for both cores, as in use."""
     rows = []
     for kind, size in [("SQLite", 400_000), ("Redis", 200_000)]:
         with ours(kind, size, before=()) as server:

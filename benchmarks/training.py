@@ -1,4 +1,4 @@
-"""Retraining beside a stepwise loop over statsmodels; a million decisions; and a million rows imported.
+"""Retraining beside a stepwise loop over statsmodels, and a million decisions or rows.
 
 Name the parts to run, or none for all: lead, scale, importing.
 """
@@ -28,7 +28,10 @@ PAGES = ["", "/strategies/S1", "/decisions", "/what-if?f0=1", "/labelling", "/ve
 
 
 def stepwise_with_statsmodels(examples, steps=False):
-    """Forward and backward by BIC, refitting for every candidate. `steps` adds those of the shared method."""
+    """Forward and backward by BIC, refitting for every candidate.
+
+    `steps` adds those of the shared method.
+    """
     features = (
         examples.features.to_dummies(pl.selectors.string(), drop_first=True)
         .cast(pl.Float64)
@@ -58,7 +61,9 @@ def stepwise_with_statsmodels(examples, steps=False):
 
 
 def lead():
-    """A fit starts from the same table as the loop. A whole run also reads, labels, checks and publishes.
+    """A fit starts from the same table as the loop.
+
+    A whole run also reads, labels, checks and publishes.
 
     Each figure is the median of rounds in which all take turns.
     """
@@ -123,9 +128,10 @@ def scale():
             decision = engine.decide("shown", next(situations(1))[0]).decision_id
             server = Server(engine.config.path)
             try:
-                get = lambda page, server=server: server.analyst.get(
-                    f"/dashboard{page}"
-                ).raise_for_status()  # noqa: E731
+
+                def get(page, server=server):
+                    server.analyst.get(f"/dashboard{page}").raise_for_status()
+
                 pages = [
                     (page or "/", f"{1000 * max(seconds(get, page) for _ in range(5)):.0f}")
                     for page in [*PAGES, f"/decisions/{decision}"]

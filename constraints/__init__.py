@@ -1,4 +1,4 @@
-"""A small rule language: comparisons, `and`, `or`, `not`, `in` and arithmetic over named features."""
+"""A small rule language: comparisons, logic and arithmetic over named features."""
 
 from constraints.rule import Rule
 from constraints.syntax import RuleError

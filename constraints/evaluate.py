@@ -32,6 +32,7 @@ _TESTS = ORDER | EQUALITY | _MEMBERSHIP
 
 
 def evaluator(node: ast.expr) -> Evaluator:
+    """Compiles a tree into a function of the features."""
     if (value := _fixed(node)) is not None:
         return lambda _: value
     match node:

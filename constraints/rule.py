@@ -1,3 +1,5 @@
+"""One rule, from its text to whether it holds."""
+
 import ast
 from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
@@ -9,10 +11,12 @@ from constraints.typecheck import Checker, Kind
 
 
 class Rule:
-    """A checked condition on features. It has no loops or calls, so its time is linear in its length.
+    """A checked condition on features.
 
-    `kinds` holds the features that it may name, and `levels` every value of the categories that have
-    a closed set of them. Raises RuleError.
+    It has no loops or calls, so its time is linear in its length.
+
+    `kinds` holds the features that it may name, and `levels` every value of the categories that
+    have a closed set of them. Raises RuleError.
     """
 
     def __init__(
@@ -33,18 +37,18 @@ class Rule:
         self._unknown = lru_cache(32)(self._why_unknown)
 
     def comparisons(self) -> Iterator[tuple[str, object]]:
-        """Each feature that the rule compares with a value, and that value."""
+        """Gives each feature that the rule compares with a value, and that value."""
         for node in ast.walk(self._tree):
             if isinstance(node, ast.Compare) and isinstance(node.left, ast.Name):
                 values = map(literal, ast.walk(node.comparators[0]))
                 yield from ((node.left.id, value) for value in values if value is not None)
 
     def holds(self, features: Mapping[str, Any]) -> bool:
-        """False also where the answer depends on a missing feature."""
+        """Says whether it holds. It does not where the answer depends on a missing feature."""
         return bool(self._evaluate(features))
 
     def objection(self, features: Mapping[str, Any]) -> str | None:
-        """Why the rule does not hold, or None if it does."""
+        """Says why the rule does not hold, or gives None if it does."""
         if (answer := self._evaluate(features)) is not None:
             return None if answer else self._false
         return self._unknown(*[name for name in self.names if features.get(name) is None])

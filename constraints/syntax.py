@@ -20,15 +20,19 @@ class RuleError(ValueError):
 
 @dataclass(frozen=True)
 class RuleSource:
+    """A rule's text, with its tree."""
+
     text: str
     tree: ast.expr
 
     def error(self, problem: str, node: ast.expr) -> RuleError:
+        """Makes an error that points at a node."""
         column = len(self.text.encode()[: node.col_offset].decode())  # The parser counts bytes.
         return RuleError(problem, self.text, column)
 
 
 def parse(text: str) -> RuleSource:
+    """Parses a rule, and refuses all that the language does not have."""
     text = " ".join(line.strip() for line in text.strip().splitlines())
     if len(text) > MAX_LENGTH:
         raise RuleError(
@@ -50,7 +54,7 @@ def parse(text: str) -> RuleSource:
 
 
 def literal(node: ast.AST) -> object:
-    """The value that a node spells out, or None if it computes one."""
+    """Gives the value that a node spells out, or None if it computes one."""
     match node:
         case ast.Name(id=name):
             return TRUTHS.get(name)

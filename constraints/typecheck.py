@@ -15,7 +15,7 @@ _KINDS: dict[type, Kind] = {float: "number", bool: "flag", str: "category"}
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence, with its leading space, that names the nearest known word; empty if none is near."""
+    """Names the nearest known word in a sentence with a leading space, if one is near."""
     by_lower = {name.lower(): name for name in known}
     near = get_close_matches(word.lower(), by_lower, n=1)
     return f" Did you mean `{by_lower[near[0]]}`?" if near else ""
@@ -23,11 +23,14 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class Checker:
+    """Checks that each part of a rule has the kind that its place needs."""
+
     source: RuleSource
     kinds: Mapping[str, Kind]
     levels: Mapping[str, Collection[str]]
 
     def expect(self, node: ast.expr, wanted: Kind) -> None:
+        """Raises a RuleError unless the node is of that kind."""
         if (found := self._kind(node)) != wanted:
             needed = "a condition, such as a comparison," if wanted == "flag" else f"a {wanted}"
             raise self.source.error(f"this is a {found}, but {needed} is needed here", node)

@@ -12,7 +12,10 @@ from recovery.models.terms import Array
 
 
 def of_records(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> pl.DataFrame:
-    """Makes a column of each name. Unlike polars, it takes a name whose values are of several types."""
+    """Makes a column of each name.
+
+    Unlike polars, it takes a name whose values are of several types.
+    """
     columns = []
     for name in names:
         values = [record.get(name) for record in records]
@@ -25,7 +28,7 @@ def of_records(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> pl
 
 
 def numbers(column: pl.Series) -> Array:
-    """NaN where a value is missing or is no number."""
+    """Gives the values as numbers, with NaN where one is missing or is no number."""
     if column.dtype == pl.String:
         values = column.replace(FLAG_KEYS).cast(pl.Float64, strict=False).to_numpy()
         return np.where(np.abs(values) < limits.MAGNITUDE, values, np.nan)

@@ -17,7 +17,10 @@ LONGEST_GAP = (
 PROBATION = 3 * 86_400  # seconds for which retention then waits, since erasure cannot be undone
 
 _LEAPT_AT = "clock-leapt-at"
-_LEAPT = "The clock has leapt by over 180 days since an earlier run, so retention waits three days. Check the clock."
+_LEAPT = (
+    "The clock has leapt by over 180 days since an earlier run, so retention waits three days. "
+    "Check the clock."
+)
 
 
 def night(deployment: Deployment, force: bool = False, if_due: bool = False) -> Run | None:
@@ -30,7 +33,8 @@ def night(deployment: Deployment, force: bool = False, if_due: bool = False) -> 
             warnings = _apply_retention(deployment)
             run, log = _train(deployment, force)
             update_findings(deployment, log)
-        finally:  # A store must get its room back, and erased calls must go, even if training fails.
+        # A store must get its room back, and erased calls must go, even if training fails.
+        finally:
             store.tidy(deployment.clock())
             erasure.finish(store)
     run.warnings += warnings
@@ -38,7 +42,7 @@ def night(deployment: Deployment, force: bool = False, if_due: bool = False) -> 
 
 
 def retrain(deployment: Deployment, force: bool = False) -> Run:
-    """Only trains. Give it an deployment, and that uses the result from its next decision.
+    """Trains, and does nothing else. An engine uses the result from its next decision.
 
     A kind of decision that fails its check keeps the model that it had. `force` skips the checks.
     """

@@ -1,4 +1,7 @@
-"""When training is due. It is decided from the store, so any number of schedulers give one run a night."""
+"""When training is due.
+
+It is decided from the store, so any number of schedulers give one run a night.
+"""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -9,15 +12,19 @@ from recovery.config.compiled import Config
 from recovery.store.base import Store
 
 GRACE = 3600  # seconds that a run may be late, and that the clocks of two hosts may differ
-OVERDUE = "The nightly job is overdue. Run `recovery nightly` to see why, and keep `recovery serve` running."
+OVERDUE = (
+    "The nightly job is overdue. "
+    "Run `recovery nightly` to see why, and keep `recovery serve` running."
+)
 
 _WATCHED_SINCE = "watched-since"
 
 
 def latest_moment(config: Config, now: float) -> float:
-    """The last time that training fell due.
+    """Gives the last time that training fell due.
 
-    A time of day that occurs twice counts the first time, and one that is skipped counts an hour later.
+    A time of day that occurs twice counts the first time, and one that is skipped counts an hour
+    later.
     """
     if minutes := config.nightly.every_minutes:
         return now - now % (60 * minutes)
@@ -30,7 +37,10 @@ def latest_moment(config: Config, now: float) -> float:
 
 
 def is_due(config: Config, store: Store, now: float) -> bool:
-    """Says whether training is due, also after downtime. A store that was empty at the last moment missed nothing."""
+    """Says whether training is due, also after downtime.
+
+    A store that was empty at the last moment missed nothing.
+    """
     if (since := _up_to_date_at(store)) is None:
         store.put(_WATCHED_SINCE, b"%f" % now)
         return False
@@ -49,7 +59,7 @@ def _has_missed(since: float, moment: float, now: float) -> bool:
 
 
 def _up_to_date_at(store: Store) -> float | None:
-    """Gives the last time at which nothing was left to learn, or None for a store that is new and empty."""
+    """Gives the last time at which nothing was left to learn, or None for a new store."""
     if run := last_run(store):
         return run.time
     with suppress(ValueError):

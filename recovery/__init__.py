@@ -10,7 +10,7 @@ __all__ = ["Engine"]
 
 
 def __getattr__(name: str) -> object:
-    """Loads the engine on first use, so that the client and the command line start without numpy."""
+    """Loads the engine on first use, so that the client starts without numpy."""
     if name in __all__:
         return getattr(import_module("recovery.engine"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

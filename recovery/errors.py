@@ -2,6 +2,8 @@
 
 
 class RecoveryError(Exception):
+    """Every error that a user can cause or mend is one of these."""
+
     status = 400
     """The HTTP status that answers it."""
 

@@ -1,4 +1,7 @@
-"""The records of the log. They are stored as JSON, so a change here is a change of the store's format."""
+"""The records of the log.
+
+They are stored as JSON, so a change here is a change of the store's format.
+"""
 
 from typing import Literal
 
@@ -12,6 +15,8 @@ Features = dict[str, Value]
 
 
 class Record(Struct, kw_only=True, omit_defaults=True, tag_field="kind", gc=False):
+    """The fields that every event has."""
+
     id: str
     time: float
     call_id: str = ""
@@ -20,6 +25,8 @@ class Record(Struct, kw_only=True, omit_defaults=True, tag_field="kind", gc=Fals
 
 
 class Utterance(Record, kw_only=True):
+    """An event that is about one user turn."""
+
     turn: int | None = None
     counted: bool = False
     """The bot sent no turn number, so the engine counted."""
@@ -55,6 +62,8 @@ class Decided(Utterance, kw_only=True, tag="decision"):
 
 
 class Turn(Utterance, kw_only=True, tag="turn"):
+    """The bot reported a user turn."""
+
     understood: bool
     confidence: float | None = None
     denies_previous: bool = False
@@ -63,6 +72,8 @@ class Turn(Utterance, kw_only=True, tag="turn"):
 
 
 class Ended(Record, kw_only=True, tag="end"):
+    """The bot reported the end of a call."""
+
     turns: int | None = None
     hung_up: bool = False
     success: bool | None = None
@@ -70,12 +81,16 @@ class Ended(Record, kw_only=True, tag="end"):
 
 
 class Rewarded(Record, kw_only=True, tag="reward"):
+    """The bot paid the call's latest planned decision."""
+
     reward: float
     ends_episode: bool = False
     played_fallback: bool = False
 
 
 class Corrected(Record, kw_only=True, tag="correction"):
+    """A person labelled a decision."""
+
     decision_id: str
     label: Verdict
     state: str | None = None
@@ -94,7 +109,10 @@ class Imported(Record, kw_only=True, tag="import"):
 
 
 class Erased(Record, kw_only=True, tag="erasure"):
-    """Calls were removed. It keeps only hashes, by which an import can tell that a row must stay out."""
+    """Calls were removed.
+
+    It keeps only hashes, by which an import can tell that a row must stay out.
+    """
 
     calls: int
     call_hashes: list[str] = []
@@ -102,7 +120,10 @@ class Erased(Record, kw_only=True, tag="erasure"):
 
 
 class SetAside(Record, kw_only=True, tag="set_aside"):
-    """The labels of a stretch of the log are not to be believed. A decision is in it if all limits hold."""
+    """The labels of a stretch of the log are not to be believed.
+
+    A decision is in it if all limits hold.
+    """
 
     number: int
     by: Literal["job", "person"]

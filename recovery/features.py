@@ -21,7 +21,7 @@ _WANTED = {
 
 
 def level(value: Value) -> str:
-    """A value as a category's level. 7, 7.0 and "7" are one level."""
+    """Spells a value as a category's level. 7, 7.0 and "7" are one level."""
     if isinstance(value, str):
         return value
     return str(value).lower().removesuffix(".0")
@@ -41,7 +41,10 @@ class Usable(NamedTuple):
 
 
 def usable(sent: Mapping[str, Any], kinds: Mapping[str, Kind], what: str = "feature") -> Usable:
-    """Checks each name, and each value against its declared kind. Nulls are dropped: they are missing."""
+    """Checks each name, and each value against its declared kind.
+
+    Nulls are dropped: they are missing.
+    """
     features = dict(sent)
     ignored: dict[str, str] = {}
     for name in _unusual(sent, kinds) if _are_fit_names(tuple(sent)) else sent:
@@ -67,7 +70,10 @@ def resolve(sent: Mapping[str, Any], kinds: Mapping[str, Kind], what: str = "fea
 
 
 def _unusual(sent: Mapping[str, Any], kinds: Mapping[str, Kind]) -> list[str]:
-    """Names the values that cannot be taken just as they are. It is inline, being on every request's path."""
+    """Names the values that cannot be taken just as they are.
+
+    It is inline, being on every request's path.
+    """
     names = []
     for name, value in sent.items():
         form = type(value)
@@ -119,7 +125,8 @@ def check_name(name: str, what: str = "feature") -> None:
     """Refuses a name that cannot be a table's column."""
     if not _is_fit_name(name):
         raise InvalidInput(
-            f"The {what} name {name[:40]!r} cannot be used. Give it 1 to {limits.NAME_LENGTH} plain characters."
+            f"The {what} name {name[:40]!r} cannot be used. "
+            f"Give it 1 to {limits.NAME_LENGTH} plain characters."
         )
 
 

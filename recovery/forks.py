@@ -1,4 +1,7 @@
-"""What must happen around a fork, as under gunicorn's --preload. Threads and connections do not survive one."""
+"""What must happen around a fork, as under gunicorn's --preload.
+
+Threads and connections do not survive one.
+"""
 
 import os
 import threading

@@ -17,16 +17,20 @@ COUNTS = ("turn", "nonu_in_a_row", "nonu_count", "nonu_ratio", "repeats", "hour"
 
 
 def built_in_kinds(strategies: Iterable[str]) -> dict[str, Kind]:
+    """Gives the kind of each feature that the engine adds."""
     counts: dict[str, Kind] = dict.fromkeys(COUNTS, "number")
     return {**counts, "last_strategy": "category", **{TRIED + name: "flag" for name in strategies}}
 
 
 def clock_features(time: float, zone: tzinfo) -> Features:
+    """Gives the built-in features that follow from the time."""
     moment = datetime.fromtimestamp(time, zone)
     return {"hour": moment.hour, "weekday": moment.weekday()}
 
 
 class History(Struct, array_like=True):
+    """What has happened in a call so far."""
+
     events: int = 0
     last_turn: int = 0
     awaiting: bool = False
@@ -45,7 +49,10 @@ class History(Struct, array_like=True):
         return turn
 
     def decide(self, turn: int | None, understood: bool) -> int:
-        """Takes in a turn that needs a decision. An unnumbered recovery is about the turn that awaits one."""
+        """Takes in a turn that needs a decision.
+
+        An unnumbered recovery is about the turn that awaits one.
+        """
         if turn is None and self.awaiting and not understood:
             turn = self.last_turn
         turn = self.report(turn, understood)
@@ -54,10 +61,11 @@ class History(Struct, array_like=True):
         return turn
 
     def play(self, turn: int, strategy: str | None) -> None:
+        """Notes the strategy that answered a non-understanding."""
         self.missed[turn] = strategy
 
     def features(self, turn: int, strategies: Iterable[str]) -> Features:
-        """The built-ins at this turn. Turns that were never reported count as understood."""
+        """Gives the built-ins at this turn. Turns that were never reported count as understood."""
         missed = self.missed
         earlier = sorted((number for number in missed if number < turn), reverse=True)
         run = [missed[number] for back, number in enumerate(earlier, 1) if number == turn - back]

@@ -2,4 +2,5 @@
 
 
 def counted(count: float, noun: str) -> str:
+    """Writes a number with its noun, as in "1 label" and "2 labels"."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

@@ -16,19 +16,25 @@ from recovery.errors import RecoveryError
 from recovery.log import erasure
 from service.http import keys
 
-_NO_STORE = "There is none. It is created on first use; if there was one, it was deleted, so restore a backup."
+_NO_STORE = (
+    "There is none. "
+    "It is created on first use; if there was one, it was deleted, so restore a backup."
+)
 _UNFINISHED_ERASURE = (
     "Its files may still hold an erased call. Run `recovery nightly`, which finishes the erasure."
 )
 
 
 class Diagnosis(Struct):
+    """One line of the check."""
+
     level: Literal["ok", "warning", "error"]
     subject: str
     text: str
 
 
 def examine(path: Path) -> Iterator[Diagnosis]:
+    """Looks at the config, the store, the models and the data, as far as it can get."""
     subject = "config"
     try:
         config = load_config(path)
@@ -100,7 +106,8 @@ def _of_models(deployment: Deployment) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "warning",
             "models",
-            f"A rollback holds version {listing.serving}. End it with `recovery rollback --release`.",
+            f"A rollback holds version {listing.serving}. "
+            "End it with `recovery rollback --release`.",
         )
     else:
         yield Diagnosis(
@@ -131,5 +138,6 @@ def _of_data(deployment: Deployment) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "ok",
             "data",
-            f"{findings.decisions:,} decisions, {findings.labels.get('unknown', 0):,} with no label",
+            f"{findings.decisions:,} decisions, "
+            f"{findings.labels.get('unknown', 0):,} with no label",
         )

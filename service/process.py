@@ -8,7 +8,7 @@ import os
 
 
 def tune_for_large_logs() -> None:
-    """Call it before polars is imported."""
+    """Sets the allocator and the garbage collector. It must run before polars is imported."""
     # Polars' allocator would keep freed pages for seconds, which can be hundreds of megabytes.
     os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:100,muzzy_decay_ms:0"
     # Reading the log makes millions of lists, none of them garbage, for the collector to walk.

@@ -8,6 +8,10 @@ import pytest
 
 from benchmarks.harness.inputs import DATA
 from benchmarks.harness.processes import ENV, KEYS, command
+from service.app import create_app
+from service.http.keys import Keys
+from service.http.metrics import Metrics
+from service.http.service import Service
 
 AB = '[strategies.A]\nprompt = "Say it again."\n[strategies.B]\nprompt = "Here is help."\n'
 
@@ -33,7 +37,7 @@ def cli(*arguments, cwd, code=0):
 
 
 def files_holding(content, folder):
-    """Another process reads them: closing a SQLite file in this one would drop this one's locks on it."""
+    """Another process reads them, since closing a SQLite file drops one's own locks on it."""
     found = subprocess.run(["grep", "-rlF", "--", content, folder], capture_output=True, text=True)
     return found.stdout.splitlines()
 
@@ -44,7 +48,10 @@ def request_head(length):
 
 
 def play(engine, count, chance, seed=0, prefix="c"):
-    """Calls of one non-understanding each. `chance` maps the strategy and the features to the truth."""
+    """Calls of one non-understanding each.
+
+    `chance` maps the strategy and the features to the truth.
+    """
     rng, chosen = np.random.default_rng(seed), []
     for call in (f"{prefix}{seed}-{at}" for at in range(count)):
         features = {"words": int(rng.integers(0, 10)), "noise": float(rng.normal())}
@@ -55,3 +62,9 @@ def play(engine, count, chance, seed=0, prefix="c"):
 
 def b_is_better(strategy, _):
     return 0.75 if strategy == "B" else 0.25
+
+
+def app_of(engine):
+    """Gives the application in this process, with the tests' keys."""
+    keys = Keys({role: [key] for role, key in KEYS.items()})
+    return create_app(Service(engine, keys, Metrics(engine, frozenset), lambda: None))

@@ -29,9 +29,9 @@ asyncio.run(call())
 # Page, what to run after its code, what that prints, and how many decisions it logs.
 EXAMPLES = [
     ("start.md", "", '"decision_id"', 2),
-    ("analysis.md", "", "odds_ratio", 0),
+    ("analysis.md", "", "Logit Regression Results", 0),
     ("other-decisions.md", "", " 0.5\n", 0),
-    ("platforms/client.md", "", "\n", 2),
+    ("platforms/client.md", "print('it ran')", "it ran\n", 2),
     ("platforms/twilio.md", "", 'actionOnEmptyResult="true"', 0),
     ("platforms/dialogflow.md", "", "REPLACE", 1),
     (
@@ -72,8 +72,12 @@ def test_a_pages_code_runs(serve, open_engine, tmp_path, name, after, printed, d
     }
     commands = [["bash", "-ec", code] for code in blocks(page, "bash")]
     commands += [[sys.executable, "-c", code + after] for code in blocks(page, "python")]
-    assert printed in "".join(subprocess.check_output(command, **options) for command in commands)
-    assert len(labelled_log(engine)) == 40 + decisions
+    output = "".join(subprocess.check_output(command, **options) for command in commands)
+    assert printed in output
+    log = labelled_log(engine)
+    assert len(log) == 40 + decisions
+    if name == "platforms/client.md":  # It prints each prompt, less the question where it has one.
+        assert all(wording.partition("{")[0].strip() in output for wording in log["wording"][40:])
 
 
 def test_no_page_with_code_is_left_out():

@@ -162,7 +162,7 @@ class Rasa:
 
 
 class LiveKit:
-    """A real session object, which is never started: it has no room, so what it would say is noted."""
+    """A real session that is never started. It has no room, so what it would say is noted."""
 
     def __init__(self, server):
         from livekit import agents

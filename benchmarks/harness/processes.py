@@ -43,7 +43,10 @@ def command(*arguments):
 
 
 def peak_megabytes(process):
-    """Waits for a process. Its own peak is polled, since `wait4` would count its parent's memory at the fork."""
+    """Waits for a process.
+
+    Its own peak is polled, since `wait4` would count its parent's memory at the fork.
+    """
     peak = 0
     while process.poll() is None:
         with suppress(psutil.Error):

@@ -54,7 +54,7 @@ def run(entrants, worlds, seeds):
 
 
 def tune():
-    """Leaves out the wide world, which is slow; there the peers shrink harder by `Course.crowding`."""
+    """Leaves out the slow, wide world, where the peers shrink by `Course.crowding`."""
     settings = [
         partial(peer, **dict(zip(grid, values, strict=True)))
         for peer, grid in GRIDS.items()

@@ -1,4 +1,4 @@
-"""One stream of non-understandings that every learner meets: same situations, same rules, same luck."""
+"""One stream of non-understandings that every learner meets, with the same rules and luck."""
 
 import tempfile
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ class Course:
 
     @cached_property
     def standardised(self):
-        """For the peers: categories one-hot, and every column scaled by statistics of the whole stream."""
+        """The peers get one-hot categories, and columns scaled over the whole stream."""
         x = self.features.to_dummies(pl.selectors.string()).cast(pl.Float64).to_numpy()
         x = x[:, x.std(0) > 0]
         flags = np.isin(x, (0, 1)).all(0)
@@ -62,11 +62,11 @@ class Course:
 
     @property
     def crowding(self):
-        """About 1, but more in the wide world, where the peers shrink their coefficients that much harder."""
+        """It is about 1, but more in the wide world, where the peers shrink harder."""
         return (self.standardised.shape[1] / 60) ** 0.5
 
     def regret(self, learner, seed=0):
-        """Expected recoveries lost each night, as a share of what random choice loses over the whole course."""
+        """Gives each night's expected loss, as a share of random choice's over the course."""
         rng = np.random.default_rng(seed)
         best = np.where(self.allowed, self.chances, 0).max(1)
         at_random = (best - (self.chances * self.allowed).sum(1) / self.allowed.sum(1)).sum()

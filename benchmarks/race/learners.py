@@ -1,4 +1,4 @@
-"""Each learner rates every strategy for a night's rows, and afterwards hears how its choices went."""
+"""Each learner rates every strategy for a night's rows, and then hears how it went."""
 
 import warnings
 from random import Random
@@ -84,7 +84,8 @@ class VowpalWabbit(Uniform):
 
         super().__init__(course)
         self.workspace = Workspace(
-            f"--cb_explore_adf -q sa --quiet -b 20 --squarecb --gamma_scale {gamma} -l {rate / course.crowding}"
+            f"--cb_explore_adf -q sa --quiet -b 20 --squarecb --gamma_scale {gamma} -l "
+            f"{rate / course.crowding}"
         )
         self.rng, self.shown = np.random.default_rng(0), {}
 
@@ -106,7 +107,8 @@ class VowpalWabbit(Uniform):
         for row, success in zip(rows, successes, strict=True):
             lines, at, chance = self.shown.pop(row)
             lines[at] = (
-                f"0:{0.35 - success}:{chance} {lines[at]}"  # A centred cost, which it learns faster.
+                # A centred cost, which it learns faster.
+                f"0:{0.35 - success}:{chance} {lines[at]}"
             )
             self.workspace.learn(lines)
 
@@ -138,7 +140,10 @@ class MabWiser(Uniform):
 
 
 class BayesianBandits(Uniform):
-    """Logistic UCB on shared and per-strategy features. Scaling a block of columns sets its prior deviation."""
+    """Logistic UCB on shared and per-strategy features.
+
+    Scaling a block of columns sets its prior deviation.
+    """
 
     def __init__(self, course, own, z, memory):
         from bayesianbandits import BayesianGLM, LaplaceApproximator, StabilizedForgetting
@@ -158,7 +163,7 @@ class BayesianBandits(Uniform):
         return np.hstack([self.shared[rows], own.reshape(len(rows), -1)])
 
     def prefer(self, rows):
-        """The bound that its UpperConfidenceBound policy estimates by sampling, here without the noise."""
+        """Gives the bound that its own policy estimates by sampling, without the noise."""
         bounds = super().prefer(rows)
         if hasattr(self.model, "coef_"):
             at, arms = np.nonzero(self.course.allowed[rows])

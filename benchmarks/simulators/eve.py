@@ -1,7 +1,8 @@
-"""A partner who describes one of eight images to Eve (Manuvinakurike, DeVault and Georgila), word by word.
+"""A partner who describes one of eight images to Eve (Manuvinakurike, DeVault and Georgila).
 
-The actions and the ±100 are the talk's. The recogniser is invented: evidence for the right image builds
-up at a speed that differs between images, and early partial results are unstable, as the talk reports.
+The actions and the ±100 are the talk's. The recogniser is invented: evidence for the right image
+builds up at a speed that differs between images, and early partial results are unstable, as the
+talk reports.
 """
 
 from collections.abc import Callable

@@ -32,6 +32,8 @@ class PolicyValue(Interval):
 
 
 class Evaluation(Struct):
+    """Each policy's estimated rate of success, or why it has none."""
+
     decisions: int
     left_out: int
     """Labelled decisions with no propensity, or with no choice to make."""
@@ -41,15 +43,17 @@ class Evaluation(Struct):
 
 
 def evaluate(deployment: Deployment) -> Evaluation:
-    """Estimates `learned`, `random`, `baseline` and each `always:STRATEGY`, or says why it cannot."""
+    """Estimates `learned`, `random`, `baseline` and each `always:`, or says why it cannot."""
     config = deployment.config
     table = Log.read(deployment.store, deployment.config)[RECOVERY]
     labelled = RecoveryTrainer(config).usable(table)
     trial = Trial.of(config, table)
     if trial.table.rows["call"].n_unique() < MIN_CALLS:
         raise InvalidInput(
-            f"Of {len(labelled):,} labelled decisions, {len(trial.table):,} have a propensity, and an estimate needs "
-            f"them from {MIN_CALLS} calls. Without propensities a log cannot show what another policy would achieve. "
+            f"Of {len(labelled):,} labelled decisions, {len(trial.table):,} have a propensity, "
+            "and an estimate needs "
+            f"them from {MIN_CALLS} calls. "
+            "Without propensities a log cannot show what another policy would achieve. "
             "Let the service steer for a while, or import a log with a `propensity` column."
         )
     y = trial["y"]
@@ -88,7 +92,7 @@ def _policies(trial: Trial, chances: Array) -> Iterator[tuple[str, Array]]:
 
 
 def _cross_fitted(config: Config, labelled: Decisions, trial: Trial) -> Array:
-    """Each strategy's chance on each row, from a model that saw no row of that call: (rows, strategies)."""
+    """Gives the chances (rows, strategies), each from a model that saw nothing of that call."""
     chances = np.empty(trial.allowed.shape)
     calls = labelled.rows["call"].unique().sort()
     for _, held_out in KFold(FOLDS, shuffle=True, random_state=0).split(calls):

@@ -1,4 +1,4 @@
-"""What a survey of the whole log found. It is stored, so that a page never has to read the log."""
+"""What the whole log shows. It is stored, so that a page never has to read the log."""
 
 import msgspec
 from msgspec import Struct
@@ -17,6 +17,8 @@ class Interval(Struct):
 
 
 class Day(Struct):
+    """One day's decisions, their rate of success, and how often each strategy was played."""
+
     date: str
     decisions: int
     rate: Interval | None
@@ -51,12 +53,16 @@ class Lift(Struct):
 
 
 class Bin(Struct):
+    """Decisions with like estimates, and how often they really succeeded."""
+
     estimate: float
     rate: Interval
     decisions: int
 
 
 class StrategyFindings(Struct):
+    """What the log shows of one strategy."""
+
     decisions: int
     rate: Interval | None
     call_success: Interval | None
@@ -67,6 +73,8 @@ class StrategyFindings(Struct):
 
 
 class Findings(Struct, kw_only=True):
+    """All that the summary pages and the report show of the log."""
+
     time: float
     position: int
     version: int | None
@@ -100,4 +108,5 @@ def stored_findings(store: Store) -> Findings | None:
 
 
 def store_findings(store: Store, findings: Findings) -> None:
+    """Replaces the stored findings."""
     store.put(_NAME, msgspec.json.encode(findings))

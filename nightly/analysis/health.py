@@ -23,6 +23,7 @@ NAMED = 5  # ignored features that each get a warning
 
 
 def warnings(config: Config, table: Decisions) -> list[str]:
+    """Gives a warning, with its remedy, for each thing that looks wrong of late."""
     found = apparent_renames(config, table)
     latest = table.rows.tail(EARLIER)
     unknown = latest.filter(pl.col("label") == "unknown")
@@ -30,7 +31,8 @@ def warnings(config: Config, table: Decisions) -> list[str]:
         share = len(unknown) / len(latest)
         why = unknown["why"].mode().sort()[0]
         found.append(
-            f"{share:.0%} of recent labels are unknown, mostly because {why}. Report every turn and each call's end."
+            f"{share:.0%} of recent labels are unknown, mostly because {why}. "
+            "Report every turn and each call's end."
         )
     found += _unused_features(latest)
     live = table.tail(RECENT).filter(pl.col("source") != "imported").features
@@ -79,7 +81,8 @@ def apparent_renames(config: Config, table: Decisions) -> list[str]:
             found.append(
                 f"`{earlier}` has {counted(labels, 'label')} but has left the config, and "
                 f"{' or '.join(f'`{name}`' for name in names[:NAMED])} is new. "
-                f"If it was renamed, add `was = {msgspec.json.encode([earlier]).decode()}` to keep what it learned."
+                "If it was renamed, "
+                f"add `was = {msgspec.json.encode([earlier]).decode()}` to keep what it learned."
             )
     return found
 
@@ -98,7 +101,8 @@ def _unused_features(latest: pl.DataFrame) -> Iterator[str]:
         for name in msgspec.json.decode(features)
     }:
         yield (
-            f"{counted(len(rare), 'feature name')}, such as `{min(rare)}`, came too seldom to be learned from. "
+            f"{counted(len(rare), 'feature name')}, such as `{min(rare)}`, "
+            "came too seldom to be learned from. "
             "Put what varies in a feature's value, not in its name."
         )
 
@@ -107,7 +111,10 @@ def _changes(earlier: pl.Series, recent: pl.Series) -> Iterator[str]:
     name = recent.name
     before, now = (1 - column.null_count() / len(column) for column in (earlier, recent))
     if before > 0.5 and now < before / 2:
-        yield f"`{name}` has vanished: it came with {before:.0%} of decisions, and now with {now:.0%}. Check the bot."
+        yield (
+            f"`{name}` has vanished: it came with {before:.0%} of decisions, "
+            f"and now with {now:.0%}. Check the bot."
+        )
     elif min(earlier.count(), recent.count()) < 50:
         return
     elif recent.dtype != pl.String:
@@ -116,7 +123,10 @@ def _changes(earlier: pl.Series, recent: pl.Series) -> Iterator[str]:
         if abs(new.mean() - old.mean()) > max(
             SHIFT * old.std(), 5 * np.sqrt(new.var() / len(new)), 1e-9 * abs(old.mean())
         ):
-            yield f"`{name}` has shifted: its mean was {old.mean():.3g}, and is now {new.mean():.3g}. Check its unit."
+            yield (
+                f"`{name}` has shifted: its mean was {old.mean():.3g}, "
+                f"and is now {new.mean():.3g}. Check its unit."
+            )
     elif earlier.n_unique() <= 30:
         old_shares, new_shares = (
             dict(levels(c).drop_nulls().value_counts(normalize=True).iter_rows())
@@ -126,4 +136,7 @@ def _changes(earlier: pl.Series, recent: pl.Series) -> Iterator[str]:
             max(0.0, share - old_shares.get(level, 0.0)) for level, share in new_shares.items()
         )
         if moved > LEVEL_SHIFT:
-            yield f"`{name}` has shifted: {moved:.0%} of its values have moved to other categories. Check the bot."
+            yield (
+                f"`{name}` has shifted: {moved:.0%} of its values have moved to other categories. "
+                "Check the bot."
+            )

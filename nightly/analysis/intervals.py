@@ -5,8 +5,6 @@ from math import sqrt
 
 import numpy as np
 import polars as pl
-from statsmodels.regression.linear_model import OLS
-from statsmodels.stats.proportion import proportion_confint
 
 from nightly.analysis.findings import Comparison, Interval
 from recovery.models.scorer import Z95
@@ -15,6 +13,8 @@ from recovery.models.terms import Array
 
 @dataclass(frozen=True)
 class Estimate:
+    """A rate, with what is needed for its interval."""
+
     value: float
     influence: Array
     """Each row's share of the estimate's error."""
@@ -22,7 +22,9 @@ class Estimate:
     """How many equally weighted rows it is worth, at most."""
 
     def interval(self, calls: Array) -> Interval:
-        """Wilson's interval on the effective number of rows, which stays honest when successes are rare."""
+        """Gives Wilson's interval on the effective rows, which holds when successes are rare."""
+        from statsmodels.stats.proportion import proportion_confint
+
         rate = min(1.0, max(0.0, self.value))
         variance = _variance(self.influence, calls)
         rows = self.size
@@ -32,21 +34,21 @@ class Estimate:
         return Interval(rate, min(rate, float(lower)), max(rate, float(upper)))
 
     def minus(self, other: "Estimate", calls: Array) -> Interval:
-        """For two estimates from the same rows."""
+        """Gives the difference of two estimates from the same rows."""
         difference = self.value - other.value
         margin = Z95 * sqrt(_variance(self.influence - other.influence, calls))
         return Interval(difference, difference - margin, difference + margin)
 
 
 def weighted(y: Array, weights: Array) -> Estimate:
-    """Σwy / Σw. With importance weights, this is the self-normalised estimator."""
+    """Estimates Σwy / Σw. With importance weights, this is the self-normalised estimator."""
     share = weights / weights.sum()
     value = float(share @ y)
     return Estimate(value, share * (y - value), 1 / float(share @ share))
 
 
 def doubly_robust(y: Array, weights: Array, fitted: Array, expected: Array) -> Estimate:
-    """The model's `expected` value of the policy, plus the weighted error of its `fitted` values."""
+    """Adds to the model's `expected` value the weighted error of its `fitted` values."""
     error = weighted(y - fitted, weights)
     direct = float(expected.mean())
     return Estimate(
@@ -65,6 +67,8 @@ def rate(rows: pl.DataFrame, column: str = "y") -> Interval | None:
 
 def compare(y: Array, is_second: Array, calls: Array) -> Comparison:
     """Tests two groups' rates against each other, as a regression with errors clustered by call."""
+    from statsmodels.regression.linear_model import OLS
+
     first = weighted(y, 1.0 - is_second)
     second = weighted(y, 1.0 * is_second)
     difference = second.value - first.value

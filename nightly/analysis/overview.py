@@ -58,7 +58,7 @@ def _add_recoveries(findings: Findings, policies: Policies, decisions: Decisions
 
 
 def fit_curve(days: Array, rates: Array, counts: Array) -> Curve | None:
-    """The form of the 2006 study's learning curve, by weighted least squares."""
+    """Fits the form of the 2006 study's learning curve, by weighted least squares."""
     if len(days) < CURVE_DAYS:
         return None
     third = len(days) // 3

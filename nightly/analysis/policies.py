@@ -1,4 +1,4 @@
-"""What other policies would have done on the logged decisions, and whether the log can tell how they would fare.
+"""What other policies would have done on the logged decisions, and whether the log can tell.
 
 A policy is an array (rows, strategies) of probabilities.
 """
@@ -30,6 +30,7 @@ class Trial:
 
     @classmethod
     def of(cls, config: Config, table: Decisions) -> Self:
+        """Picks the randomised decisions from a table."""
         randomised = pl.col("propensity").is_not_null() & ~pl.col("reason").is_in(
             ["forced", "holdout"]
         )
@@ -48,19 +49,22 @@ class Trial:
 
     @cached_property
     def allowed(self) -> Array:
+        """It says which strategies each row allowed: (rows, strategies)."""
         allowed = self.table.allowed(self.config.modelled_strategies)
         allowed[self.played] = True
         return allowed
 
     def random(self) -> Array:
+        """Gives the policy that draws evenly from the allowed strategies."""
         return np.asarray(self.allowed / self.allowed.sum(1, keepdims=True))
 
     def always(self, strategy: str) -> Array:
-        """At random where the rules block it."""
+        """Gives the policy that plays one strategy, and at random where that is blocked."""
         only = np.array([name == strategy for name in self.config.modelled_strategies])
         return np.where(self.allowed[:, only], only, self.random())
 
     def best(self, scores: Array) -> Array:
+        """Gives the policy that plays the allowed strategy with the highest score."""
         return np.asarray(
             np.eye(scores.shape[1])[
                 np.where(self.allowed, np.nan_to_num(scores, nan=-1e9), -np.inf).argmax(1)
@@ -92,16 +96,23 @@ class Trial:
         return np.asarray(np.eye(len(names))[np.array(chosen)[place]])
 
     def weights(self, policy: Array) -> Array:
+        """Gives each row's importance weight under a policy."""
         return np.asarray(policy[self.played] / self["propensity"])
 
     def lack_of_support(self, policy: Array) -> str | None:
-        """With full support, importance weights average 1."""
+        """Says why the log cannot judge a policy. With full support, its weights average 1."""
         weights = self.weights(policy)
         ruled_out = float(((1 - policy[self.played]) * (self["propensity"] > 1 - 1e-9)).mean())
         if weights.mean() + 4 * weights.std() / len(weights) ** 0.5 < 0.5:
             ruled_out = max(ruled_out, 1 - float(weights.mean()))
         if ruled_out > UNSUPPORTED:
-            return f"no support: the log never tried {ruled_out:.0%} of what it would choose; keep `explore` above 0"
+            return (
+                f"no support: the log never tried {ruled_out:.0%} of what it would choose; "
+                "keep `explore` above 0"
+            )
         if (size := weights.sum() ** 2 / (weights @ weights)) < MIN_EFFECTIVE_ROWS:
-            return f"too little support: the log is worth only {size:.0f} decisions of it; collect more"
+            return (
+                f"too little support: the log is worth only {size:.0f} decisions of it; "
+                "collect more"
+            )
         return None

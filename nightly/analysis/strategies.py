@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from sklearn.preprocessing import KBinsDiscretizer
 
 from nightly.analysis import intervals
 from nightly.analysis.findings import Bin, StrategyFindings
@@ -91,6 +90,8 @@ def _calibration(rows: pl.DataFrame) -> list[Bin]:
     count = min(BINS, len(rows) // BIN_ROWS)
     parts = [rows] if count else []
     if count > 1:
+        from sklearn.preprocessing import KBinsDiscretizer
+
         binner = KBinsDiscretizer(
             count, encode="ordinal", quantile_method="averaged_inverted_cdf", subsample=None
         )

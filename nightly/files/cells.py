@@ -1,4 +1,7 @@
-"""Cells as people spell them, read as flags, numbers, categories and times. Nothing ambiguous is guessed."""
+"""Cells as people spell them, read as flags, numbers, categories and times.
+
+Nothing ambiguous is guessed.
+"""
 
 from collections.abc import Collection
 from datetime import tzinfo
@@ -49,7 +52,13 @@ NO = ["0", "0.0", "0,0", "false", "f", "no", "n", "nein", "non", "falsch", "faux
 MOSTLY = 0.8  # share of a column's cells that makes it one of numbers or flags
 
 # Numbers that only one decimal mark (D), with its thousands separator (T), can explain.
-_UNAMBIGUOUS = r"^[-+]?(\d*D(\d{1,2}|\d{4,})|(0|\d{4,})?D\d+|\d{1,3}(T\d{3})+D\d+|\d{1,3}(T\d{3}){2,})(e[-+]?\d+)?%?$"
+_FORMS = [
+    r"\d*D(\d{1,2}|\d{4,})",  # The mark is not followed by three digits.
+    r"(0|\d{4,})?D\d+",  # What comes before it is no group of thousands.
+    r"\d{1,3}(T\d{3})+D\d+",  # Both marks occur.
+    r"\d{1,3}(T\d{3}){2,}",  # The separator occurs twice.
+]
+_UNAMBIGUOUS = rf"^[-+]?({'|'.join(_FORMS)})(e[-+]?\d+)?%?$"
 _PROOF = {
     "point": _UNAMBIGUOUS.replace("D", r"\.").replace("T", ","),
     "comma": _UNAMBIGUOUS.replace("D", ",").replace("T", r"\."),
@@ -61,10 +70,13 @@ _ORDERS = {"day-first": "%d/%m/%Y", "month-first": "%m/%d/%Y"}
 
 
 class Cells:
+    """Reads a sheet's columns. Each method refuses the first cell that does not fit."""
+
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
 
     def feature(self, name: str, kind: Kind | None) -> pl.Series:
+        """Reads a column as its declared kind, or else as the kind that it looks like."""
         column = self._sheet.frame[name]
         if column.dtype.is_nested() or column.dtype == pl.Binary:
             remedy = (
@@ -76,6 +88,7 @@ class Cells:
         ](name)
 
     def kind(self, name: str) -> Kind:
+        """Says what a column looks like."""
         column = self._sheet.frame[name]
         if column.dtype != pl.String:
             return (
@@ -93,6 +106,7 @@ class Cells:
         return "number" if digits >= MOSTLY * len(sample) else "category"
 
     def texts(self, name: str) -> pl.Series:
+        """Reads text, with null for the usual spellings of a missing value."""
         column = levels(self._sheet.frame[name])
         self._sheet.refuse(
             name,
@@ -102,6 +116,7 @@ class Cells:
         return _unless(column, column.str.to_lowercase().is_in(MISSING))
 
     def names(self, name: str, longest: int = limits.NAME_LENGTH) -> pl.Series:
+        """Reads names or ids, of which none may be missing."""
         column = levels(self._sheet.frame[name])
         self._sheet.refuse(name, column.is_null(), "Every row needs a value here")
         self._sheet.refuse(
@@ -110,7 +125,7 @@ class Cells:
         return column
 
     def choices(self, name: str, known: Collection[str], remedy: str) -> pl.Series:
-        """In the known spelling, whatever the file's case."""
+        """Reads known names, and gives their known spelling whatever the file's case."""
         column = self.names(name)
         by_key = {key(choice): choice for choice in known}
         found = {
@@ -124,11 +139,13 @@ class Cells:
         return column.replace_strict(found)
 
     def flags(self, name: str) -> pl.Series:
+        """Reads yes and no."""
         column = _plain(self._sheet.frame[name].cast(pl.String))
         self._sheet.refuse(name, ~column.is_in(YES + NO), "Write yes or no, true or false, 1 or 0")
         return column.is_in(YES)
 
     def numbers(self, name: str) -> pl.Series:
+        """Reads numbers, with either decimal mark."""
         column = self._sheet.frame[name]
         values = column.cast(pl.Float64, strict=False)
         if column.dtype == pl.String and (
@@ -218,7 +235,10 @@ class Cells:
             .str.replace("−", "-")
         )
         if self._decimal is None:
-            remedy = "The mark could be a decimal or a thousands separator; pass --decimal point or comma"
+            remedy = (
+                "The mark could be a decimal or a thousands separator; "
+                "pass --decimal point or comma"
+            )
             self._sheet.refuse(name, text.str.contains(_EITHER), remedy)
         thousands, decimal = (r"\.", ",") if self._decimal == "comma" else (",", ".")
         grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([.,]\d+)?%?$")

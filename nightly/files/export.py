@@ -20,10 +20,25 @@ from recovery.points.kinds import kind_of
 from recovery.protocol.messages import RECOVERY
 
 OWN_COLUMNS = (
-    "decision_id", "call_id", "timestamp", "strategy", "success", "label", "label_source", "label_reason",
-    "propensity", "allowed", "reason", "model_version", "estimate", "wording", "holdout", "call_success", "step_reward",
+    "decision_id",
+    "call_id",
+    "timestamp",
+    "strategy",
+    "success",
+    "label",
+    "label_source",
+    "label_reason",
+    "propensity",
+    "allowed",
+    "reason",
+    "model_version",
+    "estimate",
+    "wording",
+    "holdout",
+    "call_success",
+    "step_reward",
     "rare_features",
-)  # fmt: skip
+)
 CLASH = "feature:"
 """Goes before the name of a feature that is called like one of those."""
 FORMULA = r"[=+\-@\t\r']"
@@ -56,7 +71,7 @@ MODEL = Output("export of a model", (".json",), _is_model)
 
 
 def labelled_log(deployment: Deployment, point: str = RECOVERY) -> pl.DataFrame:
-    """One row for each decision at that point, with its label and its features."""
+    """Gives one row for each decision at that point, with its label and its features."""
     deployment.config.menu(point)
     table = Log.read(deployment.store, deployment.config)[point]
     offers = pl.Series(["|".join(offer.allowed) for offer in table.offers], dtype=pl.String)
@@ -81,7 +96,7 @@ def labelled_log(deployment: Deployment, point: str = RECOVERY) -> pl.DataFrame:
 
 
 def coefficients(deployment: Deployment, version: int | None = None) -> pl.DataFrame:
-    """Each model's terms in the features' own units. A shared term has no `strategy`."""
+    """Gives each model's terms in the features' own units. A shared term has no `strategy`."""
     tables = [
         listed_terms(model.regressions).select(pl.lit(point).alias("point"), pl.all())
         for point, model in chosen_version(deployment, version).models.items()
@@ -93,6 +108,7 @@ def coefficients(deployment: Deployment, version: int | None = None) -> pl.DataF
 
 
 def chosen_version(deployment: Deployment, number: int | None) -> Version:
+    """Gives that version, or else the serving one."""
     if (
         version := deployment.versions.serving()
         if number is None

@@ -1,4 +1,4 @@
-"""Adds a file of past decisions, or of corrections, to the log: all of it or nothing, and never twice.
+"""Adds a file of past decisions or corrections to the log: all or nothing, and never twice.
 
 Rows go in a page at a time, so that live calls are not held up. They count only once the record
 that closes their batch follows, and an import that was cut short is finished by running it again.
@@ -37,6 +37,8 @@ Progress = Callable[[int, int], None]
 
 
 class Tally(NamedTuple):
+    """What became of a file's rows."""
+
     added: int
     known: int
     """Rows that the log already had."""
@@ -56,7 +58,7 @@ class _Known(NamedTuple):
     """What the log says of rows that must not be added."""
 
     logged: set[str]
-    """The ids of live decisions, which an export names, and the digests of rows that were imported whole."""
+    """It holds the ids of decisions, which an export names, and the digests of imported rows."""
     tombstones: Tombstones
 
 
@@ -67,6 +69,7 @@ def import_log(
     reading: Reading | None = None,
     progress: Progress | None = None,
 ) -> Tally:
+    """Adds the file's decisions that the log does not have yet."""
     config = deployment.config
     config.menu(point)
     strategies = [*config.strategies, *config.renames]
@@ -107,6 +110,7 @@ def import_log(
 
 
 def import_labels(deployment: Deployment, path: Path, reading: Reading | None = None) -> int:
+    """Logs the file's corrections, and gives their number."""
     sheet = read_sheet(
         path, ["decision_id", "label"], ["true_state", "label_source"], reading or Reading()
     )
@@ -153,7 +157,7 @@ def _write(store: Store, entries: Iterator[Entry], total: int, progress: Progres
 
 
 def _as_json(features: pl.DataFrame) -> pl.Series:
-    """Each row's members, sorted by name, without the missing ones and without the braces."""
+    """Gives each row's members, sorted by name, without the missing ones and without the braces."""
     columns = [features[name] for name in sorted(features.columns)]
     members = [
         pl.when(column.is_not_null()).then(
@@ -165,7 +169,7 @@ def _as_json(features: pl.DataFrame) -> pl.Series:
 
 
 def _digests(point: str, rows: pl.DataFrame, given: pl.Series) -> list[str]:
-    """Of each row's content and its occurrence number, since identical rows are separate decisions.
+    """Hashes each row's content and occurrence, since identical rows are separate decisions.
 
     It must not change with the config, so 1, true and "1" are alike, and no time zone is applied.
     """
@@ -257,7 +261,7 @@ def _entries(
 
 
 def _built_ins(config: Config, point: str, past: PastDecisions) -> Iterator[Features]:
-    """For each row, those that the file's columns determine and that it does not give itself."""
+    """Gives each row's built-ins that the file's columns determine and do not hold."""
     has_calls = point == RECOVERY and not past.rows["call_id"].null_count()
     turns = past.features.get_column("turn", default=None)
     if has_turns := turns is not None and turns.dtype == pl.Float64 and not turns.null_count():

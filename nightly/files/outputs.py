@@ -19,7 +19,7 @@ class Output(NamedTuple):
     recognises: Callable[[Path], bool]
 
     def check(self, path: Path) -> None:
-        """Refuses a path where there is any other file, which may be someone's only copy of something."""
+        """Refuses a path that holds any other file, which may be someone's only copy."""
         if not path.exists():
             return
         is_blank = (
@@ -39,5 +39,6 @@ class Output(NamedTuple):
 
 
 def start_of(path: Path) -> bytes:
+    """Reads the first bytes of a file."""
     with path.open("rb") as file:
         return file.read(GLANCE)

@@ -33,7 +33,7 @@ _COLUMNS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class PastDecisions:
-    """`rows` has `strategy`, `success`, `decision_id` and the OPTIONAL columns, null where the file has none.
+    """`rows` has every column in `_COLUMNS`, null where the file has none.
 
     Its `written_time` is the timestamp read as if the config's zone were UTC.
     """
@@ -119,7 +119,7 @@ def _is_export(sheet: Sheet) -> bool:
 
 
 def _from_export(sheet: Sheet) -> Sheet:
-    """Takes back the apostrophes that made cells safe, and leaves out decisions that played no strategy."""
+    """Takes back the apostrophes that made cells safe, and drops rows with no strategy."""
     frame = sheet.frame.with_columns(pl.col(pl.String).str.replace(f"^'({FORMULA})", "$1"))
     frame = frame if sheet.path.suffix.lower() in (".csv", ".tsv") else sheet.frame
     played = frame["strategy"].is_not_null()
@@ -132,7 +132,8 @@ def _calls(sheet: Sheet, cells: Cells) -> pl.Series:
     sheet.refuse(
         "call_id",
         long,
-        f"A call may have {limits.TURNS} rows at most; if this is no call's id, pass --ignore call_id",
+        f"A call may have {limits.TURNS} rows at most; if this is no call's id, "
+        "pass --ignore call_id",
     )
     return calls
 

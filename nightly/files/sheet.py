@@ -9,7 +9,7 @@ from typing import Literal
 import polars as pl
 
 from constraints import suggestion
-from nightly.files import formats
+from nightly.files.readers import formats
 from recovery.errors import InvalidInput
 from recovery.features import check_name
 
@@ -27,6 +27,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class Sheet:
+    """A file's rows, not yet typed."""
+
     path: Path
     frame: pl.DataFrame
     rows: pl.Series
@@ -46,7 +48,7 @@ class Sheet:
 
 
 def key(name: str) -> str:
-    """Equal for spellings that differ only in case, spaces and punctuation."""
+    """Gives what is equal for spellings that differ only in case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 

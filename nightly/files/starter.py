@@ -17,7 +17,7 @@ from recovery.protocol.messages import RECOVERY
 
 
 def config_for(path: Path, reading: Reading) -> str:
-    """The starter's settings, with the log's strategies and those of its features that could become terms."""
+    """Writes the starter's settings, with the log's strategies and usable features."""
     past = read_past_decisions(path, reading, RECOVERY, None, built_in_kinds([]), UTC)
     strategies = sorted(past.rows["strategy"].unique())
     zeros = np.zeros(len(past.rows), int)
@@ -34,7 +34,8 @@ def config_for(path: Path, reading: Reading) -> str:
         [
             STARTER.read_text().partition("[features]\n")[0] + "[features]",
             *(f'{_key(name)} = "{kind}"' for name, kind in kinds.items()),
-            "\n# The strategies of the log. Give each its prompt and, if it is not always fit, a `when` rule.",
+            "\n# The strategies of the log. "
+            "Give each its prompt and, if it is not always fit, a `when` rule.",
             *(f'\n[strategies.{_key(name)}]\nprompt = ""' for name in strategies),
             "",
         ]

@@ -7,7 +7,10 @@ from recovery.points.kinds import kind_of
 
 
 class Call:
-    """One call's events, by turn. A turn that was not understood stays so, whatever else is said of it."""
+    """One call's events, by turn.
+
+    A turn that was not understood stays so, whatever else is said of it.
+    """
 
     __slots__ = ("corrections", "decisions", "end", "missed", "reports", "steps", "understood")
 
@@ -35,24 +38,26 @@ class Call:
 
     @property
     def success(self) -> bool | None:
-        """As the bot reported it. If it did not, a call that was abandoned has failed."""
+        """It is as the bot reported it. If it did not, a call that was abandoned has failed."""
         if self.end is None:
             return None
         return False if self.end.success is None and self.abandoned else self.end.success
 
     @property
     def reward(self) -> float | None:
+        """It is the reward that came with the call's end."""
         return self.end.reward if self.end else None
 
     @property
     def abandoned(self) -> bool | None:
-        """The caller hung up right after a non-understanding. Callers hang up at the end of good calls too."""
+        """It is true if the caller hung up right after a non-understanding."""
         if self.end is None:
             return None
         last = max(turn or 0 for turn in (self.end.turns, *self.missed, *self.understood))
         return self.end.hung_up and (last in self.missed or last == 0)
 
     def improvised(self, turn: int | None) -> bool:
+        """Says whether the bot answered that turn with its own fallback."""
         return turn in self.reports and self.reports[turn].played_fallback
 
     def _decide(self, decided: Decided) -> None:

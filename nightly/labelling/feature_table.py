@@ -22,7 +22,8 @@ RARE_COLUMNS = 50  # for the commonest of the other features
 RARE_ROWS = 5  # that such a feature must be in, once there are more than can have a column
 NARROW = 200  # names, up to which a page is parsed straight into columns
 
-_FILLER = "\n"  # A column that no feature can be called, which keeps the rows of a page that has no features.
+# A column that no feature can be called, which keeps the rows of a page that has no features.
+_FILLER = "\n"
 _records = msgspec.json.Decoder(Features)
 
 
@@ -78,12 +79,16 @@ class Page:
                 del features[name]
 
     def rare_as_json(self) -> pl.Series:
+        """Gives each row's features that have no column."""
         texts = {row: encode(features).decode() for row, features in self.rare.items() if features}
         return pl.Series([*map(texts.get, range(self.size))], dtype=pl.String)
 
 
 def join(pages: list[Page], wanted: Collection[str]) -> tuple[pl.DataFrame, pl.Series]:
-    """Empties the list, and gives the columns and each row's other features. `wanted` ones are always columns."""
+    """Empties the list, and gives the columns and each row's other features.
+
+    `wanted` ones are always columns.
+    """
     counts: Counter[str] = Counter()
     for page in pages:
         counts.update(page.counts())

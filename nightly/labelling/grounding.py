@@ -24,7 +24,7 @@ class GroundingRules(Rules):
             yield decided, self._corrected(correction) if correction else self._label(decided, call)
 
     def _label(self, decided: Decided, call: Call) -> Label:
-        """A turn that was accepted is heard of again only if it was wrong, so a denial after it is no label."""
+        """An accepted turn is heard of again only if it was wrong, so its denial is no label."""
         if decided.batch:
             return (
                 IMPORTED[None]

@@ -19,7 +19,7 @@ class Label(Struct, frozen=True, gc=False):
     label: Verdict | Literal["unknown", "none", "set_aside"]
     why: str
     y: float | None = None
-    """What is trained on: success from 0 to 1, the index of a grounding state, or a planned step's reward."""
+    """This is trained on: success from 0 to 1, a grounding state's index, or a step's reward."""
     source: Source = "automatic"
     ends_episode: bool = False
     stretch: int | None = None

@@ -88,6 +88,8 @@ _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(
 
 
 class LoggedOffer(msgspec.Struct, array_like=True):
+    """What the rules allowed and blocked, which many decisions share."""
+
     allowed: list[str]
     blocked: dict[str, str]
 
@@ -96,10 +98,10 @@ class LoggedOffer(msgspec.Struct, array_like=True):
 class Decisions:
     """The decisions of one point, in the order of the log.
 
-    `rows` has the columns listed at the top of this module, and `sequence`, which orders the planned
-    steps of a call. Its `offer` is an index into `offers`. Its `rare_features` holds, as JSON, those
-    of a decision's features that are too rare to have a column in `features`, and its `ignored` those
-    that could not be used.
+    `rows` has the columns listed at the top of this module, and `sequence`, which orders the
+    planned steps of a call. Its `offer` is an index into `offers`. Its `rare_features` holds, as
+    JSON, those of a decision's features that are too rare to have a column in `features`, and its
+    `ignored` those that could not be used.
     """
 
     rows: pl.DataFrame
@@ -110,6 +112,7 @@ class Decisions:
         return len(self.rows)
 
     def filter(self, wanted: pl.Expr) -> Self:
+        """Gives the decisions for which the expression holds."""
         mask = self.rows.select(wanted.fill_null(False)).to_series()
         if mask.all():
             return self
@@ -117,10 +120,11 @@ class Decisions:
         return type(self)(self.rows.filter(mask), features, self.offers)
 
     def tail(self, count: int) -> Self:
+        """Gives the newest decisions."""
         return type(self)(self.rows.tail(count), self.features.tail(count), self.offers)
 
     def allowed(self, actions: Sequence[str]) -> np.ndarray:
-        """(rows, actions)."""
+        """Says which of the actions each decision allowed: (rows, actions)."""
         by_offer = np.array(
             [[action in offer.allowed for action in actions] for offer in self.offers], bool
         )
@@ -129,6 +133,8 @@ class Decisions:
 
 @dataclass(frozen=True)
 class Log:
+    """Each point's labelled decisions, up to a position. Index it by the point's name."""
+
     tables: dict[str, Decisions]
     position: int
     stretches: list[SetAside]
@@ -143,6 +149,7 @@ class Log:
 
     @classmethod
     def read(cls, store: Store, config: Config) -> Self:
+        """Reads and labels the whole log."""
         with ThreadPoolExecutor(1) as parser:
             reader = _Reader(parser)
             position = 0
@@ -172,7 +179,7 @@ class _Reader:
         self._texts: dict[Any, Any] = {}
 
     def take(self, positions: Sequence[int], bodies: Sequence[bytes]) -> None:
-        """Keeps of each event only what labelling needs, since a million of them must fit in memory."""
+        """Keeps only what labelling needs, since a million events must fit in memory."""
         features: defaultdict[str, list[msgspec.Raw]] = defaultdict(list)
         for position, event in zip(positions, _decoded(positions, bodies), strict=True):
             if isinstance(event, _Decided):

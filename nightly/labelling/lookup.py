@@ -13,17 +13,22 @@ from recovery.store.base import Store
 
 
 class Story(NamedTuple):
+    """One call's events, and the labels of its decisions."""
+
     events: list[Event]
     labels: dict[str, Label]
     """By decision id."""
 
 
 class Lookup:
+    """Reads single calls, without the libraries that reading the whole log needs."""
+
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
         self._labeller = Labeller(config, records.notices(store))
 
     def call(self, call_id: str) -> Story:
+        """Gives a call's story, which is empty if there is no such call."""
         entries = self._store.call(call_id)
         decoded = [(events.decoder.decode(entry.body), entry.position) for entry in entries]
         positions = {event.id: position for event, position in decoded}
@@ -38,5 +43,6 @@ class Lookup:
         return [*filter(self._labeller.counts, found)]
 
     def decision(self, decision_id: str) -> tuple[Decided, Story]:
+        """Gives a decision with its call's story, or raises NotFound."""
         [decided] = records.decisions(self._store, [decision_id])
         return decided, self.call(decided.call_id)

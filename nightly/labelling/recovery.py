@@ -94,7 +94,7 @@ class RecoveryRules(Rules):
 
 
 def _why_blind(call: Call) -> Label | None:
-    """Says why a call with no understood turn on record cannot be trusted to show its successes, if it cannot."""
+    """Says why a call with no understood turn on record may be hiding successes, if it may."""
     end = call.end
     last = max(turn or 0 for turn in call.missed)
     if end and end.turns is not None:

@@ -70,7 +70,9 @@ def _of_number(column: pl.Series, kind: Kind | None, tails: float, cuts: int) ->
     bottom, top = _inner(ordered, tails)
     if (
         bottom == top
-    ):  # It is nearly constant, so what matters is in the few other values, which a sample may miss.
+        # It is nearly constant, so what matters is in the few other values, which a sample may
+        # miss.
+    ):
         others = _inner(np.sort(values[values != top]), SETTINGS.rare_tails)
         sample = values
         bottom = min(bottom, others[0])
@@ -140,7 +142,7 @@ def _common(tally: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_open_ended(tally: pl.DataFrame) -> bool:
-    """Free text and ids: new values keep coming, the common ones cover little, or they are sentences."""
+    """In free text and ids new values keep coming, cover little, or are sentences."""
     once = (tally["calls"] == 1).sum() / tally["calls"].sum()  # type: ignore[operator]
     covered = _common(tally)["rows"].sum() / tally["rows"].sum()  # type: ignore[operator]
     sentences = (tally["level"].str.count_matches(" ") >= 3).sum() / len(tally)

@@ -16,7 +16,7 @@ RECENT = 32  # factors whose values are kept, since pairs and eras use the same 
 def design(
     features: pl.DataFrame, rows: Array, terms: Sequence[Term], dtype: type = np.float64
 ) -> Array:
-    """(rows, terms), with each term's values together in memory."""
+    """Computes the matrix (rows, terms), with each term's values together in memory."""
     used = {factor.input.feature for term in terms for factor in term}
     features = pl.DataFrame([column for column in features if column.name in used])
     x: Array = np.empty((len(rows), len(terms)), dtype, order="F")

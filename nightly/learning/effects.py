@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Explained(Struct):
+    """One effect, as an analyst reads it."""
+
     term: str
     words: str
     coefficient: float
@@ -39,6 +41,7 @@ def explain(model: Regressions, effects: list[Effect]) -> list[Explained]:
 
 
 def odds_ratio(log_odds: float) -> float:
+    """Turns a difference of log-odds into a ratio that stays finite."""
     return exp(max(-50.0, min(50.0, log_odds)))
 
 

@@ -1,3 +1,5 @@
+"""What the learner learns from."""
+
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -52,7 +54,7 @@ class Examples:
         return len(self.y)
 
     def take(self, rows: Array) -> Self:
-        """`rows` holds indices."""
+        """Gives the examples at those indices."""
         arrays: dict[str, Any] = {
             name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
         }
@@ -60,13 +62,15 @@ class Examples:
         return replace(self, features=features, **arrays)
 
     def relabelled(self, arm: Array, y: Array) -> Self:
+        """Gives the same rows with other regressions and labels."""
         return replace(self, arm=arm, y=y.astype(float))
 
     def arms(self) -> Iterator[tuple[str, Array]]:
-        """Each name that has rows, with their indices."""
+        """Gives each name that has rows, with their indices."""
         for arm, name in enumerate(self.names):
             if len(rows := np.flatnonzero(self.arm == arm)):
                 yield name, rows
 
     def other_sources(self) -> list[int]:
+        """Gives the sources that occur, but for the one that scores refer to."""
         return [int(source) for source in np.unique(self.source)[1:]]

@@ -1,7 +1,7 @@
-"""The fitting core of both methods: the logistic likelihood, as a quadratic around given coefficients.
+"""The core of both methods: the logistic likelihood, as a quadratic around given coefficients.
 
-With p = sigmoid(offset + x·b), r = weight·(y - p) and w = weight·p(1 - p), the log-likelihood has the
-gradient xᵀr and the curvature xᵀ·diag(w)·x. Shapes: x (rows, terms), z (rows, candidates).
+With p = sigmoid(offset + x·b), r = weight·(y - p) and w = weight·p(1 - p), the log-likelihood has
+the gradient xᵀr and the curvature xᵀ·diag(w)·x. Shapes: x (rows, terms), z (rows, candidates).
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,9 @@ import numpy as np
 from recovery.models.format import Triangle
 from recovery.models.terms import Array
 
-CHUNK = 2048  # rows at a time, which keeps products in cache; they have the precision of x, and their sums double
+# Rows at a time, which keeps products in cache. They have the precision of x, and their sums
+# double.
+CHUNK = 2048
 JITTER = 1e-10
 
 _quiet = np.errstate(
@@ -21,21 +23,28 @@ _quiet = np.errstate(
 
 
 class Rows(NamedTuple):
+    """The data of one regression."""
+
     x: Array
     y: Array
     weight: Array
     offset: Array
 
     def columns(self, chosen: Array | list[int]) -> "Rows":
+        """Gives the same rows with only those terms."""
         return self._replace(x=self.x.T[chosen].T)
 
 
 class Quadratic(NamedTuple):
+    """The log-likelihood's first two derivatives at one point."""
+
     gradient: Array
     curvature: Array
 
 
 class Fit(NamedTuple):
+    """The coefficients that maximise the likelihood, and their covariance."""
+
     coefficients: Array
     covariance: Array
     log_likelihood: float
@@ -43,23 +52,25 @@ class Fit(NamedTuple):
 
 
 def expit(log_odds: Array) -> Array:
+    """Turns log-odds into probabilities that are never quite 0 or 1."""
     return np.asarray(1 / (1 + np.exp(-log_odds.clip(-35, 35))))
 
 
 @_quiet
 def residuals(rows: Rows, coefficients: Array) -> tuple[Array, Array]:
-    """r and w."""
+    """Gives the weighted residuals r, and the working weights w."""
     p = expit(rows.offset + rows.x @ coefficients.astype(rows.x.dtype))
     return rows.weight * (rows.y - p), rows.weight * p * (1 - p)
 
 
 @_quiet
 def greatest_shift(rows: Rows, step: Array) -> float:
-    """Of any row's log-odds."""
+    """Gives the most by which a step would move any row's log-odds."""
     return float(abs(rows.x @ step.astype(rows.x.dtype)).max())
 
 
 def log_likelihood(rows: Rows, coefficients: Array) -> float:
+    """Gives the log-likelihood of the coefficients."""
     log_odds = rows.offset + rows.x @ coefficients
     return float(
         rows.weight
@@ -69,6 +80,7 @@ def log_likelihood(rows: Rows, coefficients: Array) -> float:
 
 @_quiet
 def quadratic(rows: Rows, coefficients: Array) -> Quadratic:
+    """Gives the gradient and the curvature at the coefficients."""
     r, w = residuals(rows, coefficients)
     root = np.sqrt(w, dtype=rows.x.dtype)[:, None]
     size = len(coefficients)
@@ -87,15 +99,16 @@ class Probe:
         self._r, self._w = (part.astype(z.dtype) for part in residuals(rows, coefficients))
 
     def of_columns(self) -> tuple[Array, Array]:
-        """The gradient, and the diagonal of the curvature."""
+        """Gives the candidates' gradient, and the diagonal of their curvature."""
         return self._scores(self._r, self._w)
 
     def of_products(self, x: Array) -> tuple[Array, Array]:
-        """The same for each column of x times each of z."""
+        """Gives the same for each column of x times each of z."""
         return self._scores(x.T * self._r, np.square(x.T) * self._w)
 
     @_quiet
     def cross(self, x: Array) -> Array:
+        """Gives the curvature between the columns of x and the candidates."""
         return np.asarray((x.T * self._w) @ self._z)
 
     @_quiet
@@ -105,7 +118,7 @@ class Probe:
 
 
 def maximise(rows: Rows, start: Array, tolerance: float = 1e-7, firth: bool = False) -> Fit:
-    """Newton's method. Under separation it does not converge, unless `firth` adds Jeffreys' prior."""
+    """Runs Newton's method. Under separation it converges only with `firth`'s penalty."""
     coefficients = start
     jitter = JITTER * np.eye(len(start))
     for _ in range(200 if firth else 20):
@@ -130,6 +143,7 @@ def maximise(rows: Rows, start: Array, tolerance: float = 1e-7, firth: bool = Fa
 
 
 def triangle(matrix: Array) -> Triangle:
+    """Packs a symmetric matrix as a model version holds it."""
     return [*matrix[np.tril_indices(len(matrix))].tolist()]
 
 

@@ -8,4 +8,5 @@ from recovery.models.format import Regressions
 
 
 def fit(examples: Examples, method: Method) -> Regressions:
+    """Chooses and fits the regressions by one of the two methods."""
     return published.fit(examples) if method == "published" else stages.fit(examples)

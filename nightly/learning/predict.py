@@ -11,7 +11,7 @@ from recovery.models.terms import Array
 
 
 def log_odds(model: Regressions, features: pl.DataFrame, count: int, names: list[str]) -> Array:
-    """(count, names), with NaN for a name that has no regression."""
+    """Gives the log-odds (count, names), with NaN for a name that has no regression."""
     coefficients = np.zeros((len(model.terms), len(names)))
     for column, name in zip(coefficients.T, names, strict=True):
         fit = model.by_name.get(name)
@@ -21,7 +21,7 @@ def log_odds(model: Regressions, features: pl.DataFrame, count: int, names: list
 
 
 def chances(model: Regressions, examples: Examples) -> Array:
-    """Of each row's own label, so at the level of its source. A name with no regression gets one half."""
+    """Gives each example's chance at the level of its source, or one half with no regression."""
     every = log_odds(model, examples.features, len(examples), [*examples.names])
     offsets = np.array([model.offsets.get(source, 0.0) for source in SOURCES])
     return expit(
@@ -30,4 +30,5 @@ def chances(model: Regressions, examples: Examples) -> Array:
 
 
 def log_loss(y: Array, p: Array) -> Array:
+    """Gives each row's log loss. A label may lie between 0 and 1."""
     return np.asarray(-y * np.log(p) - (1 - y) * np.log1p(-p))

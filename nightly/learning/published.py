@@ -1,4 +1,4 @@
-"""The method of Bohus and others (2006): one stepwise logistic regression per strategy, stopped by BIC."""
+"""The method of Bohus and others (2006): a stepwise regression per strategy, stopped by BIC."""
 
 import warnings
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from recovery.models.terms import Array, Term
 
 
 def fit(examples: Examples) -> Regressions:
+    """Fits each strategy by itself."""
     terms: list[Term] = [(), *((factor,) for factor in candidates.factors(examples))]
     offsets = _source_offsets(examples)
     used = {0: 0}
@@ -70,7 +71,7 @@ def estimate(rows: Rows) -> Fit:
 
 
 def stepwise(rows: Rows) -> list[int]:
-    """The columns of `rows.x` that are kept, in the order in which they entered. Column 0 is the intercept."""
+    """Gives the columns that are kept, in their order of entry. Column 0 is the intercept."""
     price = log(len(rows.y)) / 2
     columns = [0]
     current = logistic.maximise(rows.columns([0]), np.zeros(1), SETTINGS.search_tolerance)
@@ -119,7 +120,7 @@ def _removals(columns: list[int], current: Fit, price: float) -> Iterator[tuple[
 
 
 def _source_offsets(examples: Examples) -> Array:
-    """One offset for each source of labels, common to all strategies, from the strategies that have both."""
+    """Fits an offset for each source of labels, from the strategies that have both sources."""
     offsets = np.zeros(len(SOURCES))
     if others := examples.other_sources():
         cells, place = np.unique(examples.arm * len(SOURCES) + examples.source, return_inverse=True)

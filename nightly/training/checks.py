@@ -1,4 +1,7 @@
-"""Whether labels can be believed, and whether a candidate model is fit to serve. Each gives an objection or None."""
+"""Whether labels can be believed, and whether a candidate model is fit to serve.
+
+Each gives an objection or None.
+"""
 
 import numpy as np
 import polars as pl
@@ -18,7 +21,7 @@ TRIAL_ROWS = 150_000  # newest rows that the trial model is fitted on
 
 
 def one_sided(task: Task, everything: Decisions, labelled: Decisions) -> str | None:
-    """A log that cannot show both outcomes would teach nonsense."""
+    """Objects to a log that cannot show both outcomes, since it would teach nonsense."""
     live, reviewed = (
         labelled.rows.filter(source=source)["label"] for source in ("automatic", "reviewed")
     )
@@ -44,7 +47,7 @@ def is_seasoned(model: Regressions) -> bool:
 
 
 def surprise(task: Task, serving: Regressions, fresh: Decisions) -> str | None:
-    """Labels that the serving model has not seen, and that contradict it by far more than chance would."""
+    """Objects to new labels that contradict the serving model by far more than chance would."""
     if len(fresh) < ENOUGH or not is_seasoned(serving):
         return None
     examples = task.examples(fresh)
@@ -56,7 +59,10 @@ def surprise(task: Task, serving: Regressions, fresh: Decisions) -> str | None:
     expected = p.mean()
     collapsed = min(rate / expected, (1 - rate) / (1 - expected)) < 0.25
     if collapsed and abs((y - p).sum()) > SURPRISE * spread.sum() ** 0.5:
-        return f"{rate:.0%} of {len(fresh):,} new labels are successes, where {expected:.0%} were expected"
+        return (
+            f"{rate:.0%} of {len(fresh):,} new labels are successes, "
+            f"where {expected:.0%} were expected"
+        )
     excess = (
         (p - y) @ logit / (spread @ logit**2 + 1e-9) ** 0.5
     )  # Spiegelhalter's test, for log loss.
@@ -68,7 +74,7 @@ def surprise(task: Task, serving: Regressions, fresh: Decisions) -> str | None:
 def held_out(
     task: Task, serving: Regressions, labelled: Decisions, seen_to: int
 ) -> tuple[bool, str]:
-    """Compares a trial model with the serving one, on a third of the new calls, which neither has seen."""
+    """Compares a trial model with the serving one, on new calls that neither has seen."""
     held = (pl.col("position") > seen_to) & (pl.col("call") % 3 == 0)
     test = labelled.filter(held)
     train = labelled.filter(~held)

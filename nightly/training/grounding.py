@@ -30,7 +30,10 @@ _OUTCOME = pl.coalesce("call_reward", pl.col("call_success").cast(pl.Float64))
 class GroundingTrainer(SupervisedTrainer):
     """Fits one regression for each state against the rest."""
 
-    remedy = "Report the answer to each confirmation to /v1/turns, with `denies_previous` when it is a no"
+    remedy = (
+        "Report the answer to each confirmation to /v1/turns, "
+        "with `denies_previous` when it is a no"
+    )
 
     def __init__(self, config: Config, points: list[str]) -> None:
         super().__init__(config, points)

@@ -1,4 +1,4 @@
-"""Finds runs of labels that are the opposite of what a model expects, as when a bot swaps success and failure.
+"""Finds runs of labels that are inverted, as when a bot swaps success and failure.
 
 For a label y to which the model gives log-odds η, the log-likelihood ratio of "inverted" against
 "as expected" is (1 − 2y)·η. A reversal is the run with the highest sum of it: Page's CUSUM test.
@@ -43,7 +43,7 @@ class Reversal(NamedTuple):
 
 
 def weigh(y: Array, log_odds: Array, row: Array, action: Array) -> InversionEvidence:
-    """Sums the evidence by `row`, since one decision may give an example for each of several regressions."""
+    """Sums the evidence by `row`, since one decision may give several examples."""
     log_odds = log_odds.clip(-LOG_ODDS_LIMIT, LOG_ODDS_LIMIT)
     over_model = (1 - 2 * y) * log_odds
     over_coin = log(2) - y * log_odds - np.log1p(np.exp(-log_odds))
@@ -87,7 +87,7 @@ def _start_of_run(total: Array, stop: int) -> int:
 
 
 def _is_wholesale(evidence: InversionEvidence, start: int, stop: int) -> bool:
-    """A world that has merely changed leaves the model no worse than a coin, or spares some strategies."""
+    """A world that has merely changed leaves a coin ahead, or spares some strategies."""
     run = slice(start, stop)
     by_action = np.bincount(evidence.action[run], evidence.over_model[run])
     of_the_others = by_action.sum() - by_action.max()

@@ -109,7 +109,10 @@ class Training:
                 )
 
     def _overrule_last_run(self) -> list[str]:
-        """Takes back what the last run set aside. Older stretches have nothing to do with why one forces now."""
+        """Takes back what the last run set aside.
+
+        Older stretches have nothing to do with why one forces now.
+        """
         warnings = []
         for stretch in stretches.in_force(records.notices(self._store)):
             if self._last_run and (stretch.by, stretch.time) == ("job", self._last_run.time):
@@ -125,7 +128,7 @@ class Training:
             self.log = Log.read(self._store, self._config)
 
     def _judge(self, trainer: Trainer) -> Judge | None:
-        """Where a person has changed which labels the serving models should rest on, they are fitted anew."""
+        """The serving models are fitted anew if a person has changed which labels count."""
         serving = self._serving
         if self._force or not serving or trainer.name not in serving.learned_to:
             return None
@@ -181,7 +184,7 @@ class Training:
         return _Draft(self._forgetting(serving), dict(serving.learned_to), dict(serving.provenance))
 
     def _unlearn(self, trainer: Trainer, judge: Judge | None, draft: _Draft) -> None:
-        """Models that rest on labels which were set aside must go, even if no new ones pass their check."""
+        """Models that rest on labels now set aside must go, even if no new ones pass."""
         if judge and judge.is_refitted:
             in_force = [stretch.number for stretch in self.log.stretches]
             draft.replace(
@@ -245,7 +248,7 @@ class Training:
         return remarks
 
     def _forgetting(self, version: Version) -> dict[str, Model]:
-        """Gives a version's models without the category levels that erasure has taken from the log."""
+        """Gives a version's models without the category levels that have been erased."""
         return {
             point: model.forgetting(_is_gone_from(self.log[point]))
             for point, model in version.models.items()
@@ -273,7 +276,10 @@ class Training:
 
 
 def _sources_up_to(position: int, tables: list[Decisions]) -> list[str]:
-    """Gives the sources of labels up to there, but for people's. Where all have expired, it assumes the usual."""
+    """Gives the sources of labels up to there, but for people's.
+
+    Where all have expired, it assumes the usual.
+    """
     learned = (pl.col("position") <= position) & pl.col("y").is_not_null()
     found = {source for table in tables for source in table.rows.filter(learned)["source"].unique()}
     return sorted(found - {"reviewed"}) if found else ["automatic"]

@@ -1,4 +1,7 @@
-"""What the latest run of the nightly job did. The store keeps it for the next run and for the dashboard."""
+"""What the latest run of the nightly job did.
+
+The store keeps it for the next run and for the dashboard.
+"""
 
 import msgspec
 
@@ -9,6 +12,8 @@ _NAME = "last-run"
 
 
 class Run(msgspec.Struct, kw_only=True):
+    """What one run found and did."""
+
     time: float
     labels: dict[str, int]
     """Recovery decisions by label."""
@@ -24,7 +29,10 @@ class Run(msgspec.Struct, kw_only=True):
 
 
 def last_run(store: Store) -> Run | None:
-    """Gives the latest run. One that cannot be read counts as none, and the next run finds all again."""
+    """Gives the latest run.
+
+    One that cannot be read counts as none, and the next run finds all again.
+    """
     try:
         return msgspec.json.decode(store.get(_NAME) or b"", type=Run)
     except (msgspec.DecodeError, UnicodeDecodeError):

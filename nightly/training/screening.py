@@ -20,7 +20,10 @@ from recovery.models.format import Regressions
 Stretch = tuple[int, int]
 """Log positions: after the first, up to and with the second."""
 
-_IF_REAL = "If the change is real, it is learned once more labels confirm it, or with `recovery nightly --force`."
+_IF_REAL = (
+    "If the change is real, it is learned once more labels confirm it, "
+    "or with `recovery nightly --force`."
+)
 
 
 @dataclass
@@ -38,7 +41,10 @@ class Screening:
 
 
 class Screen:
-    """Screens the labels past `learned_to`. The model can judge only those where `is_judged` holds."""
+    """Screens the labels past `learned_to`.
+
+    The model can judge only those where `is_judged` holds.
+    """
 
     def __init__(
         self, task: Task, model: Regressions, learned_to: int, is_judged: pl.Expr, zone: tzinfo
@@ -114,8 +120,10 @@ class Screen:
     def _asking_a_person(self, inverted: Decisions) -> str:
         since = datetime.fromtimestamp(inverted.rows.select(pl.min("time")).item(), self._zone)
         return (
-            f"Held, because the {len(inverted):,} labels since {since:%Y-%m-%d %H:%M} are the opposite of what was "
-            "learned. Check that the bot does not swap success and failure: once it is mended, they are set aside. "
+            f"Held, because the {len(inverted):,} labels since {since:%Y-%m-%d %H:%M} are the "
+            "opposite of what was "
+            "learned. Check that the bot does not swap success and failure: once it is mended, "
+            "they are set aside. "
             "If the change is real, run `recovery nightly --force`."
         )
 

@@ -16,7 +16,7 @@ from recovery.models.format import Model, Regressions
 
 
 class SupervisedTrainer(Trainer, Task):
-    """Screens one point's labels, fits regressions to them, and compares those with the serving ones."""
+    """Screens one point's labels, fits regressions, and compares them with the serving ones."""
 
     def __init__(self, config: Config, points: list[str]) -> None:
         super().__init__(config, points)

@@ -22,14 +22,14 @@ class Refusal(Exception):
 
 
 class Judge(NamedTuple):
-    """The serving models of one kind of decision, against which new labels and new models are checked."""
+    """The serving models of one kind, against which new labels and models are checked."""
 
     models: Mapping[str, Model]
     learned_to: int
     sources: list[str]
     """Of the labels that they learned from, but for people's."""
     is_refitted: bool = False
-    """The serving models rest on labels that no longer count, so these were fitted in their place."""
+    """These stand in for serving models that rest on labels which no longer count."""
 
 
 class Trained(NamedTuple):
@@ -74,7 +74,7 @@ class Trainer(ABC):
         return Screening()
 
     def basis(self, log: Log, labelled: Mapping[str, Decisions]) -> list[pl.DataFrame]:
-        """Gives, as numbers, which decisions the models learn from, and all about them that can change."""
+        """Gives, as numbers, the decisions to learn from and all about them that can change."""
         reviewed = pl.col("source") == "reviewed"
         return [
             table.rows.select("position", "y", "ends_episode", reviewed)

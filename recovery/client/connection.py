@@ -72,9 +72,10 @@ class Question(Generic[AnyAnswer]):
 class Connection(Reporting):
     """What both clients share. `url` and `key` default to RECOVERY_URL and RECOVERY_BOT_KEY.
 
-    `deadline` is in seconds. `fallback` is said when no decision comes, until a run of failures reaches
-    the cap that the service last told of, or else `cap`. `on_drop` is given each report that will never
-    reach the service; such a report is also logged as an error, and counted in `dropped`.
+    `deadline` is in seconds. `fallback` is said when no decision comes, until a run of failures
+    reaches the cap that the service last told of, or else `cap`. `on_drop` is given each report
+    that will never reach the service; such a report is also logged as an error, and counted in
+    `dropped`.
     """
 
     def __init__(
@@ -156,7 +157,7 @@ class Connection(Reporting):
         return answer
 
     def _report_gap(self, question: Question[AnyAnswer], answer: Answer) -> None:
-        """A turn that was not logged would read as a success, and a step would spoil its episode."""
+        """A turn that was not logged would read as a success. A step spoils its episode."""
         call_id = question.body.get("call_id")
         if question.understood is None:
             self._report(RewardReport, {"call_id": call_id, "played_fallback": True})
@@ -221,7 +222,8 @@ class Connection(Reporting):
             return response.raise_for_status().content
         if response.is_redirect:
             raise Refused(
-                f"the service redirects to {response.headers.get('Location')}. Give the client that URL."
+                f"the service redirects to {response.headers.get('Location')}. "
+                "Give the client that URL."
             )
         error = Failed if response.is_server_error else Refused
         raise error(f"{response.status_code} {response.text[:500]}")

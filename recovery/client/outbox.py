@@ -31,7 +31,10 @@ class Refused(Exception):
 
 
 class Failed(Exception):
-    """The service is up, and failed at this request. It may take others, and perhaps this one later."""
+    """The service is up, and failed at this request.
+
+    It may take others, and perhaps this one later.
+    """
 
 
 @dataclass
@@ -89,7 +92,7 @@ class Outbox:
             _logger.exception("on_drop failed")
 
     def flush(self, timeout: float) -> bool:
-        """Waits until every report is acknowledged or dropped, and says whether that happened in time."""
+        """Waits until every report is acknowledged or dropped, and says whether all were."""
         with self._changed:
             return self._changed.wait_for(lambda: not self._waiting, timeout)
 
@@ -172,7 +175,7 @@ def _is_exiting() -> bool:
 
 
 def _flush_on_sigterm() -> None:
-    """A program that handles SIGTERM itself is left to do so, and its reports are sent as it exits."""
+    """A program that handles SIGTERM is left to do so. Its reports go as it exits."""
     if (
         threading.current_thread() is threading.main_thread()
         and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL

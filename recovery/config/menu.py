@@ -18,12 +18,16 @@ UNFORCED = "ends the call, so only its `force` rule chooses it"
 
 
 class Offer(NamedTuple):
+    """What the rules make of one situation."""
+
     allowed: list[str]
     blocked: dict[str, str]
     forced: str | None
 
 
 class Menu:
+    """A point's actions, with their compiled rules."""
+
     def __init__(self, place: str, actions: Mapping[str, Action], compile_rule: Compile) -> None:
         self.actions = actions
         whens = {
@@ -46,6 +50,7 @@ class Menu:
         ]
 
     def offer(self, features: Features, exclude: Collection[str] = ()) -> Offer:
+        """Applies the rules to a situation."""
         blocked = {name: why for name, objection in self._whens if (why := objection(features))}
         for name in exclude:
             blocked[name] = EXCLUDED
@@ -58,7 +63,7 @@ class Menu:
         return Offer([name for name in self.actions if name not in blocked], blocked, forced)
 
     def cap(self) -> Cap | None:
-        """Finds the shortest run of non-understandings after which a rule ends the call, whatever else holds."""
+        """Finds the shortest run of failures that ends the call, whatever else holds."""
         for run in range(1, LONGEST_CAP + 1):
             forced = self.offer({"nonu_in_a_row": run}).forced
             if forced and self.actions[forced].ends_call:
@@ -66,6 +71,7 @@ class Menu:
         return None
 
     def require(self, field: str, names: Iterable[str]) -> None:
+        """Refuses a field of a request that names an unknown action."""
         for name in names:
             if name not in self.actions:
                 remedy = (
@@ -75,7 +81,7 @@ class Menu:
 
 
 class Baseline:
-    """A hand-written policy: the first allowed strategy whose rule holds, else the first allowed one."""
+    """It plays the first allowed strategy whose rule holds, or else the first allowed one."""
 
     def __init__(
         self, rules: Mapping[str, str], strategies: Mapping[str, Action], compile_rule: Compile
@@ -87,6 +93,7 @@ class Baseline:
         self.names = sorted({name for rule in self._rules.values() for name in rule.names})
 
     def choose(self, features: Features, allowed: Sequence[str]) -> str:
+        """Gives the strategy that the baseline plays."""
         return next(
             (s for s, rule in self._rules.items() if s in allowed and rule.holds(features)),
             allowed[0],
@@ -94,7 +101,11 @@ class Baseline:
 
 
 def three_strikes(strategies: list[str]) -> dict[str, str]:
-    """Ask to repeat, then help, then move on. Without those names, the first three strategies stand in."""
+    """Gives the rules of the usual policy.
+
+    Ask to repeat, then help, then move on. Without those names, the first three strategies stand
+    in.
+    """
     usual = ["AREP", "HLP", "MOVE"]
     ladder = usual if set(usual) <= set(strategies) else strategies[:3]
     return {

@@ -13,7 +13,7 @@ _SLOT = re.compile(r"\{(\w+)\}")
 
 
 def wordings(prompt: Prompt, language: str | None = None) -> list[str]:
-    """Those for `pt-BR`, else those for `pt`, else those of the language that is listed first."""
+    """Gives those for `pt-BR`, else those for `pt`, else those of the first language."""
     if isinstance(prompt, dict):
         by_tag = {tag.lower().replace("_", "-"): texts for tag, texts in prompt.items()}
         tag = (language or "").lower().replace("_", "-")
@@ -24,12 +24,13 @@ def wordings(prompt: Prompt, language: str | None = None) -> list[str]:
 
 
 def every_wording(prompt: Prompt) -> set[str]:
+    """Gives the wordings in all languages."""
     languages = prompt.values() if isinstance(prompt, dict) else [prompt]
     return {text for texts in languages for text in wordings(texts)}
 
 
 def fill(wording: str, slots: Mapping[str, Value]) -> str:
-    """A missing slot is left empty. A slot's value is never itself searched for slots."""
+    """Fills the slots. A missing one is left empty, and a value is never searched for slots."""
     if "{" not in wording:
         return wording
     return _SLOT.sub(lambda slot: level(slots.get(slot[1], "")), wording).strip()

@@ -20,6 +20,8 @@ class Section(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True):
 
 
 class Action(Section, kw_only=True, frozen=True):
+    """Something that a bot can be told to do, and the rules on when."""
+
     prompt: Prompt = ""
     instruction: bool = False
     when: str | None = None
@@ -28,11 +30,15 @@ class Action(Section, kw_only=True, frozen=True):
 
 
 class Strategy(Action, kw_only=True, frozen=True):
+    """[strategies.NAME] is one way to recover from a non-understanding."""
+
     was: list[Name] = []
     """Its earlier names, whose evidence it keeps."""
 
 
 class GroundingAction(Action, kw_only=True, frozen=True):
+    """One way to treat an understood turn, with its utility in each state."""
+
     utility: dict[Name, Points] = {}
     reveals: bool = False
     """The user's next turn tells the true state, by denying it or not."""
@@ -40,6 +46,8 @@ class GroundingAction(Action, kw_only=True, frozen=True):
 
 
 class PolicySection(Section, frozen=True):
+    """[policy] says how strategies are learned and chosen."""
+
     method: Method = "shared"
     explore: Share = 0.05
     holdout: Share = 0.0
@@ -47,17 +55,23 @@ class PolicySection(Section, frozen=True):
 
 
 class NightlySection(Section, frozen=True):
+    """[nightly] says when training is due."""
+
     at: str = "03:00"
     timezone: str = "UTC"
     every_minutes: Annotated[float, Meta(gt=0, le=1440)] | None = None
 
 
 class PrivacySection(Section, frozen=True):
+    """[privacy] says what is kept, and for how long."""
+
     keep_text: bool = False
     retention_days: Annotated[int, Meta(ge=1, le=36500)] | None = None
 
 
 class RedisSection(Section, frozen=True):
+    """[redis] holds the options of a Redis store."""
+
     archive: str = "recovery-archive"
     prefix: Name = "recovery"
     accept_data_loss: bool = False
@@ -65,6 +79,8 @@ class RedisSection(Section, frozen=True):
 
 
 class TwilioSection(Section, frozen=True):
+    """[twilio] holds the options of the Twilio webhook."""
+
     app_url: str | None = None
     public_url: str | None = None
     min_confidence: Share = 0.4
@@ -92,7 +108,7 @@ class PointSection(Section, frozen=True):
 
 
 class GroundingSection(PointSection, frozen=True):
-    """[grounding] says what an understood turn may really be, and what each action is then worth."""
+    """[grounding] lists what an understood turn may really be, and each action's utility."""
 
     states: Annotated[list[Name], Meta(min_length=2)] = field(
         default_factory=lambda: ["correct", "wrong"]

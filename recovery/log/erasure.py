@@ -39,6 +39,7 @@ class Tombstones:
 
     @classmethod
     def of(cls, records: Iterable[Erased]) -> Self:
+        """Gathers them from the log's records of erasure."""
         tombstones = cls()
         for record in records:
             tombstones.erased_at |= dict.fromkeys(record.call_hashes, record.time)
@@ -46,7 +47,10 @@ class Tombstones:
         return tombstones
 
     def cover(self, digest: str, call_id: str | None, time: float | None) -> bool:
-        """Says whether a row was erased. One that is dated after its call's erasure is a new call."""
+        """Says whether a row was erased.
+
+        One that is dated after its call's erasure is a new call.
+        """
         if digest in self.row_digests:
             return True
         erased_at = self.erased_at.get(_hash(call_id)) if call_id and self.erased_at else None
@@ -117,7 +121,8 @@ def _remove(store: Store, positions: Sequence[int], records: Sequence[Erased]) -
     hashes = _unfinished(store) + [call for record in records for call in record.call_hashes]
     store.put(UNPURGED, events.encode(hashes))
     for record in records:
-        # Each goes under a call id of its own, since every lookup reads what is under the empty one.
+        # Each goes under a call id of its own, since every lookup reads what is under the empty
+        # one.
         store.append([Entry(record.id, record.id, events.encode(record))], urgent=True)
     store.remove(positions)
 
@@ -127,7 +132,8 @@ def _purge(store: Store) -> None:
         store.purge()
     except StoreUnavailable as error:
         raise StoreUnavailable(
-            f"What was erased has left the log, but not yet the store's files. {error} Then try again."
+            "What was erased has left the log, but not yet the store's files. "
+            f"{error} Then try again."
         ) from None
     store.put(UNPURGED, None)
 

@@ -70,7 +70,10 @@ class Journal:
     def log(
         self, call_id: str, event_id: str | None, compose: Compose[T], patience: float
     ) -> Receipt[T]:
-        """Waits for the store `patience` seconds at most. The time spent composing is not counted."""
+        """Waits for the store `patience` seconds at most.
+
+        The time spent composing is not counted.
+        """
         stored = self._stored.get(call_id)
         while True:
             proposal = Proposal(call_id, event_id, history=stored, serving=self._serving)
@@ -113,6 +116,7 @@ class Journal:
         self._submit(Proposal(""), patience)
 
     def close(self) -> None:
+        """Finishes the writes that are under way."""
         self._writer.close()
 
     def _draft(self, call_id: str, stored: bytes | None, compose: Compose[T]) -> tuple[Entry, T]:
@@ -152,7 +156,7 @@ class Journal:
     def _note_outage(
         self, error: StoreUnavailable, waited: float, proposal: Proposal, was_answered: bool
     ) -> None:
-        """Each failure renews the record's id: one that is already on its way would end too soon."""
+        """Each failure renews the record's id, as one already on its way would end too soon."""
         with self._noting_outage:
             if self._outage is None:
                 _logger.warning("the store is unavailable: %s", error)

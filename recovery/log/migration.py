@@ -21,7 +21,7 @@ class Copied(NamedTuple):
 
     entries: int
     from_earlier_state: bool
-    """The source is a backup whose last update was cut short, and only what it held before was copied."""
+    """The source's last update was cut short, so only what it held before was copied."""
 
 
 def migrate(
@@ -29,7 +29,8 @@ def migrate(
 ) -> Copied:
     """Fills an empty target, or brings an earlier copy up to date, erasures included.
 
-    The target is marked as unfinished until all is there, so a run that is killed passes for nothing more.
+    The target is marked as unfinished until all is there, so a run that is killed passes for
+    nothing more.
     """
     if not source.exists():
         raise NotFound("The store to read does not exist. Check --from, or `store` in the config.")
@@ -65,7 +66,10 @@ def migrate(
 
 
 def _erased_since(source: Store, target: Store, is_known_copy: bool) -> list[int]:
-    """Gives the positions that only the target still has. Refuses a target that is no earlier copy."""
+    """Gives the positions that only the target still has.
+
+    Refuses a target that is no earlier copy.
+    """
     erased = []
     shared = 0
     originals = _entries(source)
@@ -123,6 +127,7 @@ def _entries(store: Store) -> Iterator[Entry]:
 
 def _another_log() -> StoreRefused:
     return StoreRefused(
-        "The target holds another log, or one that has parted from this. Migrate into an empty store. "
+        "The target holds another log, or one that has parted from this. "
+        "Migrate into an empty store. "
         "Nothing was changed."
     )

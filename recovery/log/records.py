@@ -19,7 +19,10 @@ from recovery.store.base import WRITE_PAGE, Entry, Store
 
 
 class Stamp(msgspec.Struct, gc=False):
-    """The fields that every record has. An `event_id` fixes the id, which makes a retry harmless."""
+    """The fields that every record has.
+
+    An `event_id` fixes the id, which makes a retry harmless.
+    """
 
     id: str
     time: float
@@ -28,7 +31,10 @@ class Stamp(msgspec.Struct, gc=False):
 
     @classmethod
     def of(cls, subject: str, request: Request, zone: tzinfo, clock: Callable[[], float]) -> Self:
-        """Stamps a request. `subject` tells apart equal bodies that were sent to different places."""
+        """Stamps a request.
+
+        `subject` tells apart equal bodies that were sent to different places.
+        """
         time = _seconds(request.timestamp, zone) if request.timestamp else clock()
         if not request.event_id:
             return cls(new_id(), time, request.call_id)
@@ -44,7 +50,8 @@ class Stamp(msgspec.Struct, gc=False):
         """Refuses a retry that differs from what was logged under its id."""
         if earlier is None or earlier.digest != self.digest:
             raise Conflict(
-                "This `event_id` was used before with another body. Give each event an id of its own."
+                "This `event_id` was used before with another body. "
+                "Give each event an id of its own."
             )
 
 
@@ -71,11 +78,12 @@ class FinishedImports:
 
 
 def entry(event: Event) -> Entry:
-    """For an event that does not touch its call's history."""
+    """Makes the entry for an event that does not touch its call's history."""
     return Entry(event.id, event.call_id, events.encode(event))
 
 
 def of_report(report: Report, stamp: Stamp, history: History, keep_text: bool) -> Event:
+    """Makes the event for a report, and notes it in the history."""
     if isinstance(report, RewardReport):
         return Rewarded(
             reward=report.reward,
@@ -138,6 +146,7 @@ def correct(store: Store, config: Config, corrections: Sequence[Correction], now
 
 
 def require_state(config: Config, field: str, state: str) -> None:
+    """Refuses a field that names an unknown grounding state."""
     states = config.grounding.states if config.grounding else []
     if state not in states:
         remedy = suggestion(state, states) or " List it in `states` under [grounding]."

@@ -1,4 +1,7 @@
-"""A model version: immutable JSON that holds all that is needed to score. Part of the store's format."""
+"""A model version: immutable JSON that holds all that is needed to score.
+
+Part of the store's format.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Self
@@ -57,7 +60,7 @@ class Wording(Struct, array_like=True):
 
 
 class Regression(Struct, kw_only=True, omit_defaults=True):
-    """logit p = Σ coefficients[i] · terms[columns[i]], with shared and own effects already summed."""
+    """logit p = Σ coefficients[i] · terms[columns[i]], with shared and own effects summed."""
 
     rows: int
     successes: float
@@ -65,9 +68,15 @@ class Regression(Struct, kw_only=True, omit_defaults=True):
     coefficients: list[float]
     covariance: Triangle
     own_covariance: Triangle | None = None
-    """The doubt that is the strategy's own, and worth exploring. Selection uses it where there is one."""
+    """The doubt that is the strategy's own, and worth exploring.
+
+    Selection uses it where there is one.
+    """
     effects: list[Effect]
-    """Its own terms, in the order in which they entered. Where a term is also shared, this is on top of that."""
+    """Its own terms, in the order in which they entered.
+
+    Where a term is also shared, this is on top of that.
+    """
     wordings: dict[str, Wording] = {}
 
 
@@ -132,7 +141,7 @@ class Axis(Struct):
 
 
 class Cell(Struct):
-    """One combination of the discrete state variables, with a weight and a count per basis function."""
+    """One discrete state, with a weight and a count for each basis function."""
 
     levels: list[str | None]
     weights: dict[str, list[float]]
@@ -173,6 +182,8 @@ class Check(Struct):
 
 
 class VersionSummary(Struct, kw_only=True):
+    """What a listing shows of a version."""
+
     number: int
     created: float
     checks: list[Check]
@@ -199,7 +210,10 @@ class Version(VersionSummary, kw_only=True):
     """By point."""
     provenance: dict[str, Provenance] = {}
     set_aside: dict[str, list[tuple[int, int]]] = {}
-    """Format 1 kept here, by point, the stretches that were set aside. The next run moves them to the log."""
+    """Format 1 kept here, by point, the stretches that were set aside.
+
+    The next run moves them to the log.
+    """
 
     def with_models(self, models: Mapping[str, Model]) -> Self:
         """Gives this version with those models in place of its own."""

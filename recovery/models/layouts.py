@@ -1,6 +1,7 @@
 """A model version as JSON: as a store keeps it, as format 1 kept it, and as it is exported."""
 
 import msgspec
+from msgspec import field
 from msgspec.structs import asdict
 
 from recovery.events import encode
@@ -11,10 +12,10 @@ from recovery.protocol.messages import GROUNDING, RECOVERY
 class _Stored(Version, kw_only=True):
     """It reads both formats. The last three fields are those in which format 1 kept its models."""
 
-    models: dict[str, msgspec.Raw] = {}  # type: ignore[assignment]
+    models: dict[str, msgspec.Raw] = field(default_factory=dict)  # type: ignore[assignment]
     recovery: Regressions | None = None
     grounding: GroundingModel | None = None
-    plans: dict[str, Plan] = {}
+    plans: dict[str, Plan] = field(default_factory=dict)
 
 
 class _Tagged(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""Strategies that were renamed, and list their earlier names in `was`, keep what was learned of them."""
+"""A strategy that lists its earlier names in `was` keeps what was learned of it."""
 
 from collections.abc import Mapping
 

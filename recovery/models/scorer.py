@@ -17,11 +17,13 @@ _HALF = np.array(0.5)  # numpy converts a Python float anew in every call.
 
 
 def unknown(strategy: str) -> Candidate:
-    """The score of a strategy that has no model: every chance of success is as likely as any other."""
+    """Scores a strategy that has no model, for which all chances are equally likely."""
     return Candidate(strategy, 0.5, 0.025, 0.975, 0.975)
 
 
 class Scorer:
+    """Scores situations with all regressions of one model."""
+
     def __init__(self, model: Regressions) -> None:
         self.basis = Basis(model.terms)
         self.names = list(model.by_name)
@@ -36,7 +38,8 @@ class Scorer:
                 1 + (i != j)
             )
             forms[np.maximum(i, j), np.minimum(i, j), :, at] = triangles.T
-        # A variance is linear in the products xᵢxⱼ, so all of them are one product with the pairs in use.
+        # A variance is linear in the products xᵢxⱼ, so all of them are one product with the pairs
+        # in use.
         self._pairs = np.flatnonzero(forms.any((2, 3)))
         self._stack = forms.reshape(-1, 2 * count)[self._pairs].T.copy()
         # Everything is halved here, for sigmoid(z) = (1 + tanh(z/2))/2, which cannot overflow.
@@ -44,6 +47,7 @@ class Scorer:
         self._reach = np.array([[0, 0], [-Z95, 0], [Z95, 0], [0, model.optimism]]) / 2
 
     def score(self, features: Features) -> dict[str, Candidate]:
+        """Gives each regression's estimate, interval and bound."""
         x = self.basis.row(features)
         variances = self._stack.dot(x[:, None].dot(x[None]).take(self._pairs))
         z = self._reach.dot(np.sqrt(abs(variances)).reshape(2, -1))

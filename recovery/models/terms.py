@@ -1,8 +1,8 @@
-"""The terms of a regression, and the one piece of code that computes them, in training and in scoring.
+"""The terms of a regression, which training and scoring compute with the same code.
 
-A feature gives *inputs*: its number, whether it is missing, or whether it has some level. A *factor*
-is one input, cut at a threshold or clipped to a range, then centred and scaled. A *term* is the
-product of no factors (the intercept), one, or two (an interaction).
+A feature gives *inputs*: its number, whether it is missing, or whether it has some level. A
+*factor* is one input, cut at a threshold or clipped to a range, then centred and scaled. A *term*
+is the product of no factors (the intercept), one, or two (an interaction).
 """
 
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ Array = NDArray[Any]
 
 
 class Input(Struct, frozen=True, omit_defaults=True):
+    """One number that is read from a feature."""
+
     feature: str
     kind: Literal["number", "flag", "level", "missing"]
     if_missing: float
@@ -29,12 +31,15 @@ class Input(Struct, frozen=True, omit_defaults=True):
 
     @property
     def feature_kind(self) -> Kind | None:
-        """None for an absence, which any feature may have."""
+        """It is None for an absence, which any feature may have."""
         return "category" if self.kind == "level" else None if self.kind == "missing" else self.kind
 
 
 class Ramp(NamedTuple):
-    """Flat, then rising from `low` to `high`, then flat. Holds one factor's numbers, or arrays of many factors'."""
+    """Flat, then rising from `low` to `high`, then flat.
+
+    Holds one factor's numbers, or arrays of many factors'.
+    """
 
     low: float | Array
     high: float | Array
@@ -63,11 +68,12 @@ class Factor(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_slope(self) -> bool:
+        """It is true of a number that is not cut at a threshold."""
         return self.input.kind == "number" and self.above is None
 
     @property
     def ramp(self) -> Ramp:
-        """A step is a ramp so steep that no value falls on it."""
+        """It computes the factor. A step is a ramp so steep that no value falls on it."""
         if self.above is None:
             return Ramp(self.low, self.high, self.centre, self.scale, 0.0)
         top = nextafter(self.above + 1e-250, inf)
@@ -90,6 +96,7 @@ _ONE = Factor(Input("", "flag", 1.0), centre=0.0, scale=1.0)
 
 
 def name(term: Term) -> str:
+    """Names a term for people."""
     return " × ".join(map(str, term)) or "intercept"
 
 
@@ -116,7 +123,10 @@ class Basis:
         ]
 
     def row(self, features: Features) -> Array:
-        """Text where a number was learned is read as one, or else is missing."""
+        """Computes the terms.
+
+        Text where a number was learned is read as one, or else is missing.
+        """
         inputs: list[Any] = [*map(features.get, self._numbers, self._means)]
         if str in map(type, inputs):
             inputs = [*map(_number, inputs, self._means)]

@@ -23,6 +23,8 @@ class _Sealed(msgspec.Struct):
 
 
 class Listing(msgspec.Struct):
+    """The newest versions, and which one is serving."""
+
     serving: int | None
     held: bool
     """A rollback holds: new versions are stored, but do not serve until it is released."""
@@ -38,6 +40,7 @@ class Versions:
         self._store = store
 
     def numbers(self) -> list[int]:
+        """Gives the number of every version, in order."""
         return [
             int(name.removeprefix(VERSION))
             for name in self._store.names()
@@ -45,10 +48,11 @@ class Versions:
         ]
 
     def load(self, number: int) -> Version:
+        """Gives a version, or raises NotFound or Damaged."""
         return self._read(number, decode_version)
 
     def intact(self, number: int | None) -> Version | None:
-        """That version or, if it is damaged, the newest intact one before it."""
+        """Gives that version or, if it is damaged, the newest intact one before it."""
         for earlier in reversed([n for n in self.numbers() if n <= number] if number else []):
             try:
                 return self.load(earlier)
@@ -57,16 +61,19 @@ class Versions:
         return None
 
     def serving(self) -> Version | None:
+        """Gives the version that decisions use."""
         return self.intact(int(self._store.recall([], []).serving or 0))
 
     def latest(self) -> Version | None:
+        """Gives the newest version, whether or not a rollback holds another."""
         return self.intact(self._pointer(LATEST))
 
     def held(self) -> int | None:
+        """Gives the number of the version that a rollback holds, if one does."""
         return self._pointer(HOLD)
 
     def listing(self, most: int = 100) -> Listing:
-        """Newest first."""
+        """Lists the newest versions, newest first."""
         serving = self.serving()
         listing = Listing(serving.number if serving else None, self.held() is not None, [], [])
         for number in self.numbers()[::-1][:most]:
@@ -77,19 +84,24 @@ class Versions:
         return listing
 
     def publish(self, version: Version) -> None:
-        """Call with the nightly lock held. The pointer moves last, so a crash leaves the old version serving."""
+        """Stores a version, and makes it the latest.
+
+        Call with the nightly lock held. The pointer moves last, so a crash leaves the old version
+        serving.
+        """
         body = encode(version)
         if not self._store.add(
             _name(version.number), encode(_Sealed(fingerprint(body), msgspec.Raw(body)))
         ):
             raise Conflict(
-                f"Another process has published version {version.number} meanwhile. Run the job again."
+                f"Another process has published version {version.number} meanwhile. "
+                "Run the job again."
             )
         self._store.put(LATEST, b"%d" % version.number)
         self._on_change()
 
     def roll_back(self, to: int | None = None, release: bool = False) -> None:
-        """Serves an earlier version, by default the one before the serving one, until a call with `release`."""
+        """Serves an earlier version, by default the previous one, until a call with `release`."""
         if release and to:
             raise InvalidInput("Give a version or `release`, not both.")
         if not release and to is None:

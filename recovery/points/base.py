@@ -58,7 +58,7 @@ class Point(ABC, Generic[View]):
         """Chooses the words for an action, with their slots still open."""
         return rng.choice(wordings(self.menu.actions[action].prompt, language)) if action else None
 
-    def settle(self, decided: Decided, view: View, history: History) -> None:  # noqa: B027
+    def settle(self, decided: Decided, view: View, history: History) -> None:
         """Notes what was chosen, in the record and in the history."""
 
     def answer(self, common: Answer, decided: Decided, view: View) -> Answer:
@@ -67,7 +67,7 @@ class Point(ABC, Generic[View]):
             action=decided.action, values=self._allowed_values(decided, view), **asdict(common)
         )
 
-    def follow_up(self, answer: Answer, ask: Callable[[str], Answer]) -> None:  # noqa: B027
+    def follow_up(self, answer: Answer, ask: Callable[[str], Answer]) -> None:
         """Completes an answer that leads straight on to another point, which `ask` consults."""
 
     def _allowed_values(self, decided: Decided, view: View) -> dict[str, float]:

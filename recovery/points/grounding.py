@@ -1,4 +1,4 @@
-"""What to do about an understood turn: the action of highest expected utility, Σ P(state)·U(action, state)."""
+"""What to do about an understood turn: the action of highest Σ P(state)·U(action, state)."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
@@ -98,7 +98,7 @@ class GroundingPoint(Point[Belief]):
         return {state: learned.get(state, utility) for state, utility in declared.items()}
 
     def _chances(self, features: Features) -> list[float]:
-        """Without a model, the first state has the bot's own `confidence`, and the others share the rest."""
+        """Without a model, the first state has the bot's `confidence`, and the others the rest."""
         count = len(self._states)
         if self._scorer:
             chances = [score.estimate for score in self._scorer.score(features).values()]
@@ -114,5 +114,5 @@ class GroundingPoint(Point[Belief]):
 
 
 def modelled(states: list[str]) -> list[str]:
-    """Each state has a regression against the rest, but of two states one is enough."""
+    """Gives the states that have a regression against the rest. Of two, one is enough."""
     return states if len(states) > 2 else states[:1]

@@ -33,7 +33,10 @@ class Outlook(NamedTuple):
 
 
 def radial(axes: Sequence[Axis], values: Array) -> Array:
-    """Normalised Gaussian bumps on a grid: (rows, axes) to (rows, centres). With no axes, a column of ones."""
+    """Computes normalised Gaussian bumps on a grid.
+
+    It takes (rows, axes) to (rows, centres). With no axes, it gives a column of ones.
+    """
     grid = np.ones((len(values), 1))
     for axis, column in zip(axes, values.T, strict=True):
         place = (column.clip(axis.low, axis.high) - axis.low) * (
@@ -48,12 +51,17 @@ def radial(axes: Sequence[Axis], values: Array) -> Array:
 def contenders(
     point: PlannedSection, allowed: Sequence[str], trusted: Collection[str]
 ) -> list[str]:
-    """Another action may beat the default only where both have been tried often enough to compare."""
+    """Gives the actions that may be chosen by their value.
+
+    Another action may beat the default only where both have been tried often enough to compare.
+    """
     default = point.default if point.default and point.default in allowed else allowed[0]
     return [action for action in allowed if action in trusted] if default in trusted else [default]
 
 
 class PlanScorer:
+    """Looks situations up in a plan."""
+
     def __init__(self, plan: Plan, actions: list[str]) -> None:
         self._plan = plan
         self._zeros = [0.0] * int(np.prod([axis.centres for axis in plan.axes]))
@@ -69,7 +77,7 @@ class PlanScorer:
         self._unseen = np.zeros((2, len(actions), len(self._zeros)))
 
     def score(self, features: Features) -> Array:
-        """Each action's value and the visits behind it: (2, actions)."""
+        """Gives each action's value and the visits behind it: (2, actions)."""
         key = tuple(
             level_key(features[name]) if name in features else None for name in self._plan.discrete
         )
@@ -120,7 +128,7 @@ class PlannedPoint(Point[Outlook | None]):
         return selector.distribution(allowed, preference, self._explore, reason, weights)
 
     def best(self, view: Outlook, allowed: Sequence[str]) -> tuple[str, Reason]:
-        """A default that the config names yields only to a lead of one standard error."""
+        """Gives the best action. A named default yields only to a lead of one standard error."""
         values, visits = view
         rivals = contenders(self._section, allowed, view.trusted())
         best = max(rivals, key=values.__getitem__)

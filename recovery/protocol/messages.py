@@ -40,6 +40,8 @@ Reason = Literal[
 
 
 class Request(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The fields that every request of a bot may have."""
+
     call_id: Name
     event_id: Name | None = None
     timestamp: datetime | None = None
@@ -110,7 +112,10 @@ REPORT_PATHS: dict[type[Report], str] = {
 
 
 class Correction(Struct, forbid_unknown_fields=True):
-    """A person's label for a decision. For a grounding, `state` may name one of the declared states."""
+    """A person's label for a decision.
+
+    For a grounding, `state` may name one of the declared states.
+    """
 
     decision_id: Name
     label: Verdict
@@ -131,6 +136,8 @@ class Candidate(Struct, gc=False):
 
 
 class Answer(Struct, kw_only=True):
+    """The fields that the answer at every point has."""
+
     decision_id: str | None
     prompt: str | None
     propensity: float | None
@@ -156,7 +163,7 @@ class Answer(Struct, kw_only=True):
 
 
 class Cap(Struct, frozen=True):
-    """How the config ends a run of non-understandings, so that a client can too while the service is down."""
+    """How the config ends a run of failures, for a client to keep while the service is down."""
 
     nonu_in_a_row: int
     strategy: str | None
@@ -185,7 +192,7 @@ class Choice(Answer, kw_only=True):
 
 
 class Grounding(Choice, kw_only=True):
-    """What to do about an understood turn. `values` are expected utilities."""
+    """What to do about an understood turn: the action of highest Σ P(state)·U(action, state)."""
 
     probability: float
     states: dict[str, float]
@@ -201,7 +208,10 @@ def plain(value: Any) -> Any:
 
 
 def by_name(values: Any) -> Any:
-    """Gives features or slots as a dict. They may be anything with `items`, such as a pandas Series."""
+    """Gives features or slots as a dict.
+
+    They may be anything with `items`, such as a pandas Series.
+    """
     if type(values) is dict and {str}.issuperset(map(type, values)):
         return values
     return (
@@ -220,4 +230,5 @@ def checked(fields: object, kind: type[T]) -> T:
 
 
 def invalid(error: Exception) -> InvalidInput:
+    """Turns a validation error into one that says what to do."""
     return InvalidInput(f"{str(error)[:400]}. Correct that field and send it again.")

@@ -1,4 +1,4 @@
-"""The loop that every platform adapter runs: from what was heard to what to ask or tell the service."""
+"""What every platform adapter makes of a user turn, before it asks or tells the service."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,6 +22,7 @@ class Heard:
     language: str | None = None
 
     def is_understood(self, min_confidence: float) -> bool:
+        """Gives the platform's verdict, or else goes by the confidence."""
         if self.understood is not None:
             return self.understood
         return bool(self.text.strip()) and (
@@ -29,11 +30,11 @@ class Heard:
         )
 
     def as_turn(self) -> dict[str, Any]:
-        """The options of `observe`."""
+        """Gives the options of `observe`."""
         return {"confidence": self._confidence, "text": self.text[: limits.TEXT_LENGTH] or None}
 
     def as_decision(self) -> dict[str, Any]:
-        """The options of `decide`. The features say how the user spoke, never what was said."""
+        """Gives the options of `decide`. The features say how the user spoke, not what was said."""
         words = self.text.split()
         features = {
             "words": len(words),
@@ -63,7 +64,7 @@ class Heard:
 
 
 def short_id(text: str) -> str:
-    """A platform's id, hashed if it is past the limit."""
+    """Gives a platform's id, hashed if it is past the limit."""
     return text if len(text) <= limits.NAME_LENGTH else fingerprint(text.encode())
 
 

@@ -1,1 +1,1 @@
-"""Callers whose chances of being understood are known, so that a policy can be measured against the truth."""
+"""Callers whose chances are known, so that a policy can be measured against the truth."""

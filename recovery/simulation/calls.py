@@ -1,4 +1,4 @@
-"""Whole simulated calls: dialogue states, runs of failures, hang-ups, misunderstandings and stray noise."""
+"""Whole simulated calls, with runs of failures, hang-ups, misunderstandings and noise."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ Outcome = Literal["understood", "not_understood", "not_user", "misunderstood", "
 
 
 @dataclass
-class Recovery:
+class SimulatedRecovery:
     """One non-understanding, with the truth about it."""
 
     call_id: str
@@ -32,8 +32,8 @@ class Recovery:
     """None if the bot ended the call."""
 
 
-def regret(recoveries: Iterable[Recovery]) -> float:
-    """Expected recoveries lost to the best allowed strategy, as a share of what random choice loses."""
+def regret(recoveries: Iterable[SimulatedRecovery]) -> float:
+    """Gives the recoveries lost to the best strategy, as a share of random choice's loss."""
     lost = at_random = 0.0
     for recovery in recoveries:
         if (chosen := recovery.decision.strategy) in recovery.chances:
@@ -46,7 +46,7 @@ def regret(recoveries: Iterable[Recovery]) -> float:
 
 
 def outcome(chance: float, not_user: float, rng: Generator) -> Outcome:
-    """`chance` already allows for the replies that do not come from the user."""
+    """Draws the caller's reply. `chance` already allows for those that are not the user's."""
     draw = rng.random()
     if draw < chance:
         return "understood"
@@ -64,7 +64,7 @@ def outcome(chance: float, not_user: float, rng: Generator) -> Outcome:
 
 def play_call(
     engine: Engine, world: World, call_id: str, rng: Generator, day: int = 0
-) -> Iterator[Recovery]:
+) -> Iterator[SimulatedRecovery]:
     """Reports every turn. A misunderstanding is denied at the turn after it."""
     turn = 0
     on_course = True
@@ -77,7 +77,7 @@ def play_call(
             features = {**world.recogniser.hear(rng), "state": state}
             chances = world.chances({**features, "turn": turn, "nonu_in_a_row": run}, day)
             decision = engine.decide(call_id, features, turn=turn)
-            recovery = Recovery(call_id, turn, features, chances, decision)
+            recovery = SimulatedRecovery(call_id, turn, features, chances, decision)
             if decision.strategy is None or decision.strategy in chances:
                 chance = (
                     chances[decision.strategy]

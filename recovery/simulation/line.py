@@ -9,7 +9,7 @@ import numpy as np
 
 from recovery.config.compiled import Config
 from recovery.engine import Engine
-from recovery.simulation.calls import Recovery, play_call
+from recovery.simulation.calls import SimulatedRecovery, play_call
 from recovery.simulation.worlds import World
 from recovery.store.sqlite import SqliteStore
 
@@ -20,6 +20,8 @@ LEARNING_NIGHTS = 40
 
 
 class Clock:
+    """A clock that stands still until `now` is set."""
+
     def __init__(self, now: float) -> None:
         self.now = now
 
@@ -28,7 +30,7 @@ class Clock:
 
 
 def rehearsal(config: Config, store: Path, seed: int, clock: Callable[[], float]) -> Engine:
-    """A repeatable engine on a store of its own, which need not survive a power cut."""
+    """Makes a repeatable engine on a store of its own, which need not survive a power cut."""
     return Engine(
         config,
         SqliteStore(store, durable=False),
@@ -51,8 +53,9 @@ class Line:
         self.engine = rehearsal(config, store, seed, self._clock)
         self._rng = np.random.default_rng(seed)
 
-    def night(self, day: int, size: int = PER_NIGHT) -> list[Recovery]:
-        recoveries: list[Recovery] = []
+    def night(self, day: int, size: int = PER_NIGHT) -> list[SimulatedRecovery]:
+        """Plays one day's calls."""
+        recoveries: list[SimulatedRecovery] = []
         calls = 0
         while len(recoveries) < size:
             calls += 1
@@ -66,8 +69,8 @@ class Line:
         baseline: int = BASELINE_NIGHTS,
         learning: int = LEARNING_NIGHTS,
         size: int = PER_NIGHT,
-    ) -> Iterator[list[Recovery]]:
-        """The 2006 experiment: random choice within the rules at first, then a new model for every night."""
+    ) -> Iterator[list[SimulatedRecovery]]:
+        """Plays the 2006 experiment: random choice at first, then a new model every night."""
         for day in range(baseline + learning):
             if day >= baseline:
                 retrain(self.engine)

@@ -1,4 +1,4 @@
-"""What a simulated recogniser reports about an utterance: correlated features, each in a unit of its own."""
+"""What a simulated recogniser reports: correlated features, each in a unit of its own."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,17 +14,37 @@ from recovery.protocol.messages import RECOVERY
 
 STATES = ("greeting", "ask_place", "ask_time", "ask_route", "confirm", "results")
 NAMES = (  # A plain number, a skewed one and a flag, in turn.
-    "acoustic_score", "duration", "barge_in", "language_score", "pause_before", "mobile", "signal_to_noise",
-    "energy", "timed_out", "pitch_slope", "speech_rate", "has_fillers", "parse_score", "gaps", "repeated_self",
-    "nbest_margin", "hypotheses", "long_prompt", "loudness", "fragments", "new_caller", "word_score",
-    "pause_within", "cut_off",
-)  # fmt: skip
+    "acoustic_score",
+    "duration",
+    "barge_in",
+    "language_score",
+    "pause_before",
+    "mobile",
+    "signal_to_noise",
+    "energy",
+    "timed_out",
+    "pitch_slope",
+    "speech_rate",
+    "has_fillers",
+    "parse_score",
+    "gaps",
+    "repeated_self",
+    "nbest_margin",
+    "hypotheses",
+    "long_prompt",
+    "loudness",
+    "fragments",
+    "new_caller",
+    "word_score",
+    "pause_within",
+    "cut_off",
+)
 CAUSES = 4  # hidden ones, such as noise on the line, which make features correlate
 
 
 @dataclass(frozen=True)
 class Signal:
-    """`report` turns a standard normal draw into the value sent, and `strength` that value into a unit effect."""
+    """`report` turns a normal draw into the value sent, and `strength` that into an effect."""
 
     report: Callable[[float], Value]
     strength: Callable[[Value], float]
@@ -32,10 +52,12 @@ class Signal:
 
 
 def number(mean: float, deviation: float) -> Signal:
+    """Makes a normally distributed signal."""
     return Signal(lambda z: round(mean + deviation * z, 5), lambda v: (float(v) - mean) / deviation)
 
 
 def skewed(median: float, spread: float, whole: bool = False) -> Signal:
+    """Makes a log-normally distributed signal."""
     mean = median * exp(spread**2 / 2)
     deviation = mean * (exp(spread**2) - 1) ** 0.5
     return Signal(
@@ -45,17 +67,19 @@ def skewed(median: float, spread: float, whole: bool = False) -> Signal:
 
 
 def flag(above: float) -> Signal:
+    """Makes a signal that is true for draws above a threshold."""
     return Signal(lambda z: z > above, lambda v: 2.0 * bool(v) - 0.6, is_number=False)
 
 
 def category(levels: list[str]) -> Signal:
+    """Makes a signal with those levels, of which the first has the effect."""
     return Signal(
         lambda z: levels[int(z * 1e6) % len(levels)], lambda v: 2.0 * (v == levels[0]) - 0.6, False
     )
 
 
 class Recogniser:
-    """Reports every feature that the config declares, near the values that its rules test, and `extra` more."""
+    """Reports each declared feature, near the values that rules test, and `extra` more."""
 
     def __init__(self, config: Config, extra: int, rng: Generator) -> None:
         self.signals = {"words": skewed(1.8, 0.8, whole=True), "clipping": skewed(0.008, 1.0)}
@@ -72,6 +96,7 @@ class Recogniser:
         self._mixing = 0.6 * mixing / np.linalg.norm(mixing, axis=1, keepdims=True)
 
     def hear(self, rng: Generator) -> Features:
+        """Draws the features of one utterance."""
         draws = self._mixing @ rng.normal(size=CAUSES) + 0.8 * rng.normal(size=len(self.signals))
         return {
             name: s.report(z)

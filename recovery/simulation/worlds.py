@@ -1,8 +1,9 @@
 """Seeded worlds: how each strategy's chance of success depends on the situation.
 
-    P(success) = (1 - not_user) · sigmoid(level + strategy's level + Σ (shared + own effect) · cause)
+    P(success) = (1 - not_user) · sigmoid(level + own level + Σ (shared + own effect) · cause)
 
-A cause is a feature's strength, a step in one, a dialogue state, or the length of the run of failures.
+A cause is a feature's strength, a step in one, a dialogue state, or the length of the run of
+failures.
 """
 
 from collections.abc import Callable
@@ -57,6 +58,8 @@ RECIPES = {
 
 
 class World:
+    """Callers whose chance of recovering under each strategy is known."""
+
     def __init__(
         self, config: Config, kind: str = "lets-go", seed: int = 0, **overrides: object
     ) -> None:
@@ -83,7 +86,10 @@ class World:
             self._calibrate(config, recipe.rate, rng)
 
     def chances(self, situation: Features, day: int = 0) -> dict[str, float]:
-        """`situation` holds what was heard, `state`, `turn` and `nonu_in_a_row`."""
+        """Gives each strategy's true chance.
+
+        `situation` holds what was heard, `state`, `turn` and `nonu_in_a_row`.
+        """
         changed = self.recipe.changes_on_day is not None and day >= self.recipe.changes_on_day
         log_odds = (self._after if changed else self._before) @ [
             1.0,
@@ -93,7 +99,7 @@ class World:
         return dict(zip(self.strategies, chances.tolist(), strict=True))
 
     def _calibrate(self, config: Config, rate: float, rng: Generator) -> None:
-        """Plays runs of failures under random choice, without an engine, and corrects the level each time."""
+        """Plays runs of failures under random choice, and corrects the level each time."""
         for _ in range(3):
             chances: list[float] = []
             while len(chances) < 1000:
@@ -114,7 +120,7 @@ class World:
             )
 
     def _draw(self, rng: Generator) -> tuple[Array, Array]:
-        """Shared effects (1 + causes,) and own effects (strategies, 1 + causes); the levels come first."""
+        """Draws the shared effects and each strategy's own, with the level first in each."""
         recipe = self.recipe
         count = len(self._causes)
 

@@ -64,22 +64,23 @@ class Store(ABC):
 
     @abstractmethod
     def recall(self, call_ids: Collection[str], ids: Collection[str]) -> Recall:
-        """Gives, in one round trip, the calls' histories and those of the events that are logged."""
+        """Gives the calls' histories and the events that are logged, in one round trip."""
 
     @abstractmethod
     def append(
         self, entries: Sequence[Entry], patience: float = PATIENCE, urgent: bool = False
     ) -> set[str]:
-        """Durably and atomically adds those whose id and step are free, and gives their ids.
+        """Adds those whose id and step are free, durably and atomically, and gives their ids.
 
         An `urgent` write is part of making room, so a full store takes it if it can.
         """
 
     @abstractmethod
     def restore(self, entries: Sequence[Entry]) -> None:
-        """Atomically adds another store's entries at their own positions, which lie past the end.
+        """Adds another store's entries at their own positions, which lie past the end.
 
-        Redis forgets the ids and steps of archived entries, so a log may hold one twice. The later wins it.
+        Redis forgets the ids and steps of archived entries, so a log may hold one twice. The later
+        wins it.
         """
 
     @abstractmethod
@@ -100,7 +101,10 @@ class Store(ABC):
 
     @abstractmethod
     def remove(self, positions: Collection[int]) -> None:
-        """Takes entries out of the log, newest first. Their bytes may stay in files until `purge`."""
+        """Takes entries out of the log, newest first.
+
+        Their bytes may stay in files until `purge`.
+        """
 
     @abstractmethod
     def purge(self) -> None:
@@ -173,13 +177,16 @@ def check_format(found: int, where: object) -> None:
 
 
 def lock_timeout(name: str) -> StoreRefused:
+    """Makes the error for a lock that was waited for in vain."""
     return StoreRefused(
         f"Another process has held the `{name}` lock for {LOCK_PATIENCE:g} s. Wait, or stop it."
     )
 
 
 def unfinished_copy() -> StoreRefused:
+    """Makes the error for a store that a migration has not finished."""
     return StoreRefused(
-        "This store is an unfinished copy: `recovery migrate` is still filling it, or was cut short. "
+        "This store is an unfinished copy: `recovery migrate` is still filling it, "
+        "or was cut short. "
         "Let that command finish, or run it again."
     )

@@ -19,5 +19,6 @@ def open_store(url: str, folder: Path, options: RedisSection) -> Store:
 
         return RedisStore(url, folder / options.archive, options)
     raise ConfigError(
-        "The store must be sqlite:///FILE, redis://HOST, rediss://HOST or redis+sentinel://HOSTS/NAME."
+        "The store must be sqlite:///FILE, redis://HOST, "
+        "rediss://HOST or redis+sentinel://HOSTS/NAME."
     )

@@ -56,7 +56,7 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class SqliteStore(Store):
-    """A live operation is one statement: every step of SQLite gives up the GIL, and must win it back."""
+    """A live operation is one statement, since every step of SQLite gives up the GIL."""
 
     def __init__(self, path: Path, durable: bool = True) -> None:
         self.path = path.resolve()
@@ -146,7 +146,7 @@ class SqliteStore(Store):
             self._write(f"DELETE FROM log WHERE position IN ({_slots(len(some))})", some)
 
     def purge(self) -> None:
-        """The write-ahead log holds old copies of pages, and cannot be emptied while anyone reads them."""
+        """Empties the write-ahead log of its old pages, which has to wait for every reader."""
         deadline = time.monotonic() + PATIENCE
         while self._read("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             if time.monotonic() > deadline:
@@ -203,7 +203,7 @@ class SqliteStore(Store):
         self._pool.close()
 
     def _upgrade(self) -> None:
-        """Format 2 changed no table, so a store that is only read, such as a backup, can stay as it is."""
+        """Format 2 changed no table, so a store that is only read can stay as it is."""
         if self._is_outdated:
             self._write(f"PRAGMA user_version = {FORMAT}", ())
             self._is_outdated = False
@@ -232,7 +232,7 @@ class SqliteStore(Store):
     def _attempt(
         self, work: Callable[[sqlite3.Connection], T], writes: bool, patience: float = PATIENCE
     ) -> T:
-        """Polls a busy file itself: SQLite's own handler backs off for so long that writers starve."""
+        """Polls a busy file itself, since SQLite's own handler lets writers starve."""
         deadline = time.monotonic() + patience
         while True:
             try:
@@ -243,7 +243,10 @@ class SqliteStore(Store):
                 if code in _DAMAGED:
                     raise self._damaged(error) from None
                 if code not in _BUSY or time.monotonic() > deadline:
-                    remedy = "Check that its folder exists, is writable and has room, and that no program locks it"
+                    remedy = (
+                        "Check that its folder exists, is writable and has room, "
+                        "and that no program locks it"
+                    )
                     raise StoreUnavailable(
                         f"Cannot use the store {self.path}: {error}. {remedy}."
                     ) from None
@@ -256,7 +259,8 @@ class SqliteStore(Store):
 
     def _set_up(self, connection: sqlite3.Connection, is_replacement: bool) -> None:
         application, version, tables = connection.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, "
+            "pragma_user_version"
         ).fetchone()
         if tables and application != _APPLICATION:
             raise StoreRefused(
@@ -265,7 +269,8 @@ class SqliteStore(Store):
         base.check_format(version, self.path)
         if is_replacement and not (tables and connection.execute(_IS_WHOLE_LOG).fetchone()[0]):
             raise StoreRefused(
-                f"{self.path} was replaced by an empty store or an unfinished copy. Put a whole backup there, "
+                f"{self.path} was replaced by an empty store or an unfinished copy. "
+                "Put a whole backup there, "
                 "or restart the service to begin an empty log."
             )
         connection.execute("PRAGMA journal_mode = WAL")

@@ -2,7 +2,8 @@
 
 SQLite goes on writing to a file that was deleted. It also applies a write-ahead log to whatever
 file has the right name, which corrupts a backup that was moved into place. So the pool checks that
-the files are still those that it opened, and leaves a note of which file the write-ahead log is for.
+the files are still those that it opened, and leaves a note of which file the write-ahead log is
+for.
 """
 
 import os
@@ -45,7 +46,10 @@ class ConnectionPool:
 
     @contextmanager
     def connection(self, writes: bool) -> Iterator[sqlite3.Connection]:
-        """Lends a connection. A block that `writes` fails if it turns out to have written to a lost file."""
+        """Lends a connection.
+
+        A block that `writes` fails if it turns out to have written to a lost file.
+        """
         with self._lending:
             if self._all and self._files() != self._opened:
                 self._close_all()
@@ -141,8 +145,10 @@ class ConnectionPool:
             and noted != present
         ):
             raise StoreRefused(
-                f"{self._path} was replaced, and {self._write_ahead_log.name} still belongs to the earlier file. "
-                f"A running service clears that within seconds. If none runs, delete {self._path.name}-* to use "
+                f"{self._path} was replaced, "
+                f"and {self._write_ahead_log.name} still belongs to the earlier file. "
+                "A running service clears that within seconds. "
+                f"If none runs, delete {self._path.name}-* to use "
                 f"the new file alone, or only {self._note.name} if you restored the two together."
             )
 

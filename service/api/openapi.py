@@ -24,6 +24,7 @@ _PROBLEMS = {
 
 
 def document(operations: Sequence[Operation]) -> dict[str, Any]:
+    """Describes the operations, and the health checks."""
     types = [
         Problem,
         *(kind for operation in operations for kind in (operation.takes, operation.gives) if kind),
@@ -40,7 +41,10 @@ def document(operations: Sequence[Operation]) -> dict[str, Any]:
     for operation in operations:
         paths.setdefault(_PARAMETER.sub(r"{\1}", operation.path), {})[operation.method.lower()] = {
             "summary": operation.summary,
-            "description": f"Needs the key of the {' or the '.join(dict.fromkeys([*operation.roles, 'admin']))}.",
+            "description": (
+                "Needs the key of the "
+                f"{' or the '.join(dict.fromkeys([*operation.roles, 'admin']))}."
+            ),
             "parameters": [
                 {
                     "name": name,

@@ -1,4 +1,4 @@
-"""The JSON API as a table of operations, from which both the routes and the OpenAPI document are made."""
+"""The JSON API as a table, from which both the routes and the OpenAPI document are made."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from nightly.labelling.lookup import Lookup
 from recovery.errors import NotFound
 from recovery.events import Features
 from recovery.models.versions import Listing
-from recovery.points.kinds import kind_of
 from recovery.protocol.messages import (
     GROUNDING,
     RECOVERY,
@@ -34,6 +33,8 @@ from service.http.service import EVERYONE, Service
 
 
 class Invocation(NamedTuple):
+    """What an operation's handler is given."""
+
     service: Service
     role: Role
     body: Any
@@ -41,6 +42,8 @@ class Invocation(NamedTuple):
 
 @dataclass(frozen=True)
 class Operation:
+    """One route: who may use it, the types of its body and its answer, and its handler."""
+
     method: str
     path: str
     roles: tuple[Role, ...]
@@ -51,10 +54,14 @@ class Operation:
 
 
 class Done(Struct):
+    """The answer of an operation that has nothing to tell."""
+
     ok: bool = True
 
 
 class Logged(Struct):
+    """A logged decision, with its label."""
+
     decision_id: str
     call_id: str
     timestamp: datetime
@@ -75,6 +82,8 @@ class Logged(Struct):
 
 
 class Rollback(Struct, forbid_unknown_fields=True):
+    """Which version to serve, or that the newest should serve again."""
+
     version: Annotated[int, Meta(ge=1, le=10**8)] | None = None
     release: bool = False
 
@@ -92,7 +101,7 @@ def _list_versions(asked: Invocation) -> Listing:
 
 
 def _choose(asked: Invocation, name: str) -> object:
-    if kind_of(name).understood is not None:
+    if name in (RECOVERY, GROUNDING):
         raise NotFound(f"`{name}` is no planned point. Use /v1/decisions or /v1/groundings.")
     return asked.service.ask(name, asked.body)
 

@@ -58,7 +58,8 @@ def demo(
             "utf-8",
         )
         say(
-            f"Simulated callers: random choice up to night {baseline}, then learning up to night {baseline + nights}.\n"
+            f"Simulated callers: random choice up to night {baseline}, "
+            f"then learning up to night {baseline + nights}.\n"
         )
         findings, _ = play(
             load_config(path), Path(folder), "lets-go", seed, baseline, nights, weekly=True

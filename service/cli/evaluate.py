@@ -25,7 +25,8 @@ def evaluate(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None
         say_json(found)
     else:
         say(
-            f"{found.decisions:,} decisions succeeded at {percent(found.logged)}; {found.left_out:,} are left out.\n"
+            f"{found.decisions:,} decisions succeeded at {percent(found.logged)}; "
+            f"{found.left_out:,} are left out.\n"
         )
         rows = [
             (name, percent(v), percent(v.self_normalised), f"{v.effective_rows:,.0f}")

@@ -32,5 +32,6 @@ def migrate(
     if copied.from_earlier_state:
         say("The last update of that backup was cut short, so it was copied as it stood before.")
     say(
-        f"The target now holds {copied.entries:,} events and every model version. To use it, set `store` in the config."
+        f"The target now holds {copied.entries:,} events and every model version. "
+        "To use it, set `store` in the config."
     )

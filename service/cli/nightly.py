@@ -44,7 +44,8 @@ def _say_run(run: "Run") -> None:
     )
     for check in run.checks:
         say(
-            f"{'Passed' if check.passed else 'REFUSED'}, {check.point}, {counted(check.rows, 'row')}: {check.finding}"
+            f"{'Passed' if check.passed else 'REFUSED'}, {check.point}, "
+            f"{counted(check.rows, 'row')}: {check.finding}"
         )
     for warning in run.warnings:
         say(f"Warning: {warning}")
@@ -55,5 +56,6 @@ def _say_run(run: "Run") -> None:
     say("\n  ".join([f"Published version {run.version}.", *run.changes]))
     if run.held_at:
         say(
-            f"A rollback holds version {run.held_at}, which serves until `recovery rollback --release`."
+            f"A rollback holds version {run.held_at}, "
+            "which serves until `recovery rollback --release`."
         )

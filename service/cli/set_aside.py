@@ -77,7 +77,10 @@ def _described(engine: "Engine") -> dict[int, str]:
             for table in log.tables.values()
             for time in table.rows.filter(stretch=stretch.number)["time"]
         ]
-        line = f"Stretch {stretch.number}, set aside by {'a person' if stretch.by == 'person' else 'the job'}: "
+        line = (
+            f"Stretch {stretch.number}, "
+            f"set aside by {'a person' if stretch.by == 'person' else 'the job'}: "
+        )
         line += counted(len(times), "label")
         if span := stretch.times or times:
             first, last = (

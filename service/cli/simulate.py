@@ -58,7 +58,8 @@ def simulate(
         )
     say_outcome(findings)
     say(
-        f"While learning, it lost {regret:.0%} of the recoveries that random choice loses to a perfect policy.\n"
+        "While learning, "
+        f"it lost {regret:.0%} of the recoveries that random choice loses to a perfect policy.\n"
     )
     rows = [
         (name, f"{s.allowed:.0%}", f"{s.decisions:,}", percent(s.rate) if s.rate else "")
@@ -75,7 +76,7 @@ def play(
 
     from nightly import retrain
     from nightly.analysis.overview import update_findings
-    from recovery.simulation.calls import Recovery, regret
+    from recovery.simulation.calls import SimulatedRecovery, regret
     from recovery.simulation.line import DAY, Line
     from recovery.simulation.worlds import World
 
@@ -87,7 +88,7 @@ def play(
         seed,
         start=(time.time() // DAY - total) * DAY,
     )
-    played: list[list[Recovery]] = []
+    played: list[list[SimulatedRecovery]] = []
     with line.engine as engine, progress("Simulating nights") as advance:
         for night in line.nights(retrain, baseline, nights):
             played.append([recovery for recovery in night if recovery.outcome])
@@ -101,7 +102,8 @@ def play(
                 rate = sum(week) / max(1, len(week))
                 phase = "learning" if day > baseline else "random"
                 say(
-                    f"  week {(day + 6) // 7:>2}  {phase:<8} {rate:6.1%} recovered  {'█' * round(80 * rate)}"
+                    f"  week {(day + 6) // 7:>2}  {phase:<8} {rate:6.1%} recovered  "
+                    f"{'█' * round(80 * rate)}"
                 )
         engine.clock = time.time
         retrain(engine)

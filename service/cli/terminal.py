@@ -17,6 +17,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def open_engine(config: Path) -> "Engine":
+    """Opens the config's engine, which is imported only now."""
     from recovery.engine import Engine
 
     return Engine.open(config)
@@ -28,6 +29,7 @@ def say(text: str = "") -> None:
 
 
 def say_json(content: object) -> None:
+    """Prints indented JSON."""
     import msgspec
 
     print(msgspec.json.format(msgspec.json.encode(content).decode()))
@@ -52,8 +54,12 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def percent(interval: "Interval") -> str:
+    """Writes a rate with its interval."""
     digits = 1 if interval.upper > 0.05 else 2
-    return f"{interval.estimate:.{digits}%} ({interval.lower:.{digits}%} to {interval.upper:.{digits}%})"
+    return (
+        f"{interval.estimate:.{digits}%} ({interval.lower:.{digits}%} to "
+        f"{interval.upper:.{digits}%})"
+    )
 
 
 @contextmanager

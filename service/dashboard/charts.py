@@ -63,6 +63,7 @@ def _dates(days: Sequence[Day]) -> Figure:
 
 
 def recovery_rate(days: Sequence[Day]) -> Figure:
+    """Draws each day's rate, and the learning curve."""
     rated = [
         (day.date, day.rate.estimate, day.rate.lower, day.rate.upper, day.curve)
         for day in days
@@ -93,6 +94,7 @@ def recovery_rate(days: Sequence[Day]) -> Figure:
 
 
 def mix(days: Sequence[Day], names: Sequence[str]) -> Figure:
+    """Draws each strategy's share of each day."""
     data = [
         {
             "type": "bar",
@@ -114,6 +116,7 @@ def mix(days: Sequence[Day], names: Sequence[str]) -> Figure:
 
 
 def forest(terms: Sequence[Explained], colour: str = ACCENT) -> Figure:
+    """Draws odds ratios with their intervals."""
     ratios = [term.odds_ratio for term in terms]
     wide = any(term.lower < 0.5 or term.upper > 2 for term in terms)
     errors = _bars(ratios, [term.lower for term in terms], [term.upper for term in terms], colour)
@@ -138,6 +141,7 @@ def forest(terms: Sequence[Explained], colour: str = ACCENT) -> Figure:
 
 
 def calibration(bins: Sequence[Bin]) -> Figure:
+    """Draws real rates against estimates."""
     x = [b.estimate for b in bins]
     y = [b.rate.estimate for b in bins]
     lower = [b.rate.lower for b in bins]
@@ -168,6 +172,7 @@ def calibration(bins: Sequence[Bin]) -> Figure:
 
 
 def lines(series: Mapping[str, Mapping[Any, float | None]], x_title: str, y_axis: Figure) -> Figure:
+    """Draws one line for each series."""
     data = [
         {
             "name": _text(name, 34),
@@ -186,6 +191,7 @@ def lines(series: Mapping[str, Mapping[Any, float | None]], x_title: str, y_axis
 
 
 def across_versions(series: Mapping[str, Mapping[int, float | None]]) -> Figure:
+    """Draws each term's odds ratio from version to version."""
     figure = lines(
         series,
         "Model version",
@@ -201,6 +207,7 @@ def across_versions(series: Mapping[str, Mapping[int, float | None]]) -> Figure:
 def utility_lines(
     ends: Mapping[str, tuple[float, float]], thresholds: Sequence[float], state: str
 ) -> Figure:
+    """Draws each action's expected utility against the probability of the first state."""
     series = {name: {0: wrong, 1: right} for name, (wrong, right) in ends.items()}
     figure = lines(
         series, f"Probability of {_text(state)}", {"title": {"text": "Expected utility"}}
@@ -210,6 +217,7 @@ def utility_lines(
 
 
 def intervals(candidates: Sequence[Candidate], chosen: str | None) -> Figure:
+    """Draws each candidate's interval and bound."""
     names = [_text(c.strategy, 24) for c in candidates]
     estimates = [c.estimate for c in candidates]
     errors = _bars(estimates, [c.lower for c in candidates], [c.upper for c in candidates], MUTED)
@@ -239,6 +247,7 @@ def intervals(candidates: Sequence[Candidate], chosen: str | None) -> Figure:
 
 
 def contributions(parts: Mapping[str, float]) -> Figure:
+    """Draws what each term adds to the log-odds."""
     colours = [ACCENT if value > 0 else SECOND for value in parts.values()]
     trace = {
         "type": "bar",
@@ -260,6 +269,7 @@ def policy_map(
     notes: list[list[str]],
     actions: Sequence[str],
 ) -> Figure:
+    """Draws the best action over a grid of states."""
     (x_name, x), (y_name, y) = axes
     colours = [PALETTE[at % len(PALETTE)] for at in range(len(actions))]
     scale = [

@@ -60,7 +60,7 @@ def _context(engine: Engine, findings: Findings | None) -> Context:
 
 
 def best_ranges(ends: dict[str, tuple[float, float]]) -> Sequence[tuple[str, float, float]]:
-    """Where each action's line, given by its values at probability 0 and 1, lies highest."""
+    """Finds where each action's line, given by its values at 0 and 1, lies highest."""
     crossings = {0.0, 1.0} | {
         (b0 - a0) / slope
         for a0, a1 in ends.values()

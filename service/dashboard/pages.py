@@ -30,7 +30,10 @@ class SummaryPage(NamedTuple):
     context: Callable[[Engine, Findings | None], Context]
 
     def render(self) -> str:
-        """Shows the stored findings. If the log or the model has moved on, new ones are asked for."""
+        """Shows the stored findings.
+
+        If the log or the model has moved on, new ones are asked for.
+        """
         service = current_service()
         findings = stored_findings(service.engine.store)
         is_stale = _is_stale(service.engine, findings)

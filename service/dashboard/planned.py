@@ -87,7 +87,7 @@ def _most_visited(plan: Plan) -> Iterator[tuple[Cell, Features]]:
 
 
 def _advice(point: PlannedPoint, features: Features) -> Advice:
-    """Levels are stored as text, which rules cannot test, so what was never tried counts as blocked."""
+    """Rules cannot test levels stored as text, so what was never tried counts as blocked."""
     outlook = point.assess(features)
     assert outlook
     actions = point.menu.actions

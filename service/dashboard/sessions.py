@@ -89,7 +89,7 @@ def role() -> Role | None:
 
 
 def form_token() -> str:
-    """Another site can make a browser send the cookie, but cannot learn this."""
+    """Gives what a form must send back. Another site cannot learn it."""
     return str(session.get("id", ""))
 
 

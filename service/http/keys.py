@@ -1,4 +1,4 @@
-"""Keys by role: from the environment, or else from a private file beside the config, which is generated once."""
+"""Keys by role, from the environment or else from a private file beside the config."""
 
 import hashlib
 import os
@@ -36,7 +36,8 @@ class Keys:
             for key in keys:
                 if self._roles.setdefault(_digest(key), role) != role:
                     raise ConfigError(
-                        "Two roles have the same key, so a bot could act as an analyst. Give each its own."
+                        "Two roles have the same key, so a bot could act as an analyst. "
+                        "Give each its own."
                     )
 
     @classmethod
@@ -46,7 +47,10 @@ class Keys:
 
     @classmethod
     def parse(cls, text: str, file: Path) -> Self:
-        """Takes the text of the keys file. Where the environment has the same variable, that wins."""
+        """Takes the text of the keys file.
+
+        Where the environment has the same variable, that wins.
+        """
         values = _variables(text) | {
             name: key for name in _ALL_VARIABLES if (key := _from_environment(name))
         }
@@ -62,7 +66,8 @@ class Keys:
         for variable in VARIABLES.values():
             if not values.get(variable):
                 raise ConfigError(
-                    f"{file} lacks {variable}. Add it, or delete the file and restart to get new keys."
+                    f"{file} lacks {variable}. "
+                    "Add it, or delete the file and restart to get new keys."
                 )
         return cls(
             {
@@ -77,6 +82,7 @@ class Keys:
 
 
 def path_beside(config: Path) -> Path:
+    """Gives the path of a config's keys file."""
     return config.with_suffix(".keys")
 
 
@@ -93,7 +99,7 @@ def ensure_file(config: Path) -> str:
 
 
 def read(file: Path) -> str:
-    """Gives the text of the keys file, or none where there is no file or the environment makes it needless."""
+    """Gives the keys file's text, or none if there is no file or the environment has all keys."""
     try:
         return file.read_text("utf-8-sig", errors="replace") if file.exists() else ""
     except OSError as error:
@@ -103,7 +109,7 @@ def read(file: Path) -> str:
 
 
 def forget_copies_in_environment(text: str) -> None:
-    """A shell that loaded the file must not keep its keys valid once they are changed there."""
+    """Lets the file rule the keys that a shell loaded from it, so that changing them works."""
     for variable, key in _variables(text).items():
         if variable in _ALL_VARIABLES and _from_environment(variable) == key:
             os.environ.pop(variable, None)

@@ -1,4 +1,7 @@
-"""Prometheus metrics. Under `recovery serve`, workers count in shared files, so any of them gives the totals."""
+"""Prometheus metrics.
+
+Under `recovery serve`, workers count in shared files, so any of them gives the totals.
+"""
 
 import os
 from collections.abc import Callable, Collection, Iterator
@@ -68,6 +71,7 @@ class Metrics:
         self._registry.register(self)
 
     def answered(self, point: str, action: str | None, answer: Answer) -> None:
+        """Counts one decision."""
         self._decisions(point, action or "", answer.reason).inc()
         if answer.degraded:
             self._degraded.inc()
@@ -77,10 +81,11 @@ class Metrics:
         self._degraded.inc(0)
 
     def text(self) -> bytes:
+        """Writes all metrics as Prometheus reads them."""
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        """What the store knows, which is the same for every worker."""
+        """Gives what the store knows, which is the same for every worker."""
         engine = self._engine
         up = 0
         with suppress(StoreUnavailable):

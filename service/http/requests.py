@@ -14,14 +14,17 @@ Environ = dict[str, Any]
 
 
 class TextConverter(BaseConverter):
-    """Matches any text. Werkzeug's `path` takes none that starts with a slash or has a line break."""
+    """Matches any text.
+
+    Werkzeug's `path` takes none that starts with a slash or has a line break.
+    """
 
     regex = r"[\s\S]+"
     part_isolating = False
 
 
 def body(environ: Environ) -> bytes:
-    """Reads one byte past the limit, because Flask would cut a chunked body there without a word."""
+    """Reads one byte past the limit, because Flask would silently cut a chunked body there."""
     declared = int(environ.get("CONTENT_LENGTH") or 0)
     if declared <= limits.BODY_BYTES:
         content: bytes = environ["wsgi.input"].read(declared or limits.BODY_BYTES + 1)

@@ -23,7 +23,10 @@ class Problem(msgspec.Struct):
 
 
 class Whole(Response):
-    """A response that is all there. Granian sends a list in one piece, and would stream an iterator."""
+    """A response that is all there.
+
+    Granian sends a list in one piece, and would stream an iterator.
+    """
 
     def __init__(self, content: bytes, media_type: str) -> None:
         super().__init__([content], None, None, None, media_type)

@@ -33,7 +33,7 @@ class Service:
         return self.keys.role(key.strip()) if scheme.lower() == "bearer" else None
 
     def admit(self, environ: Environ, roles: Collection[Role]) -> Role:
-        """The admin may do whatever another role may."""
+        """Gives the request's role, or refuses it. The admin may do whatever another role may."""
         if (role := self.role(environ)) is None:
             raise Unauthorized(
                 "Send `Authorization: Bearer KEY`, with a key from the file beside the config."

@@ -30,7 +30,10 @@ class Recovery:
         self._call_id = call_id
         self._min_confidence = min_confidence
         self.last: Decision | None = None
-        """The decision about the latest turn, if it was not understood. Its `ends_call` is the agent's to act on."""
+        """The decision about the latest turn, if it was not understood.
+
+        Its `ends_call` is the agent's to act on.
+        """
         session.on("close", self._closed)
 
     async def on_turn(
@@ -43,7 +46,7 @@ class Recovery:
         slots: Mapping[str, object] | None = None,
         language: str | None = None,
     ) -> None:
-        """Raises nothing but StopResponse, once it has spoken: any other exception would drop the user's turn."""
+        """Raises only StopResponse, once it has spoken. Any other error would drop the turn."""
         try:
             confidence = (
                 message.transcript_confidence or None

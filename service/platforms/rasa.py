@@ -1,6 +1,7 @@
 """Actions for a Rasa action server. Importing this module in an actions package registers them.
 
-They keep nothing in slots, which a rewind would undo: everything is counted from the tracker's raw events.
+They keep nothing in slots, which a rewind would undo: everything is counted from the tracker's raw
+events.
 """
 
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ Event = dict[str, Any]
 
 @cache
 def client() -> AsyncClient:
-    """From RECOVERY_URL and RECOVERY_BOT_KEY."""
+    """Gives the one client, from RECOVERY_URL and RECOVERY_BOT_KEY."""
     return AsyncClient()
 
 
@@ -61,12 +62,16 @@ class _Session:
 
 
 class ActionRecover(Action):  # type: ignore[misc]
+    """Answers a turn that was not understood."""
+
     def name(self) -> str:
+        """Gives the name that the domain lists."""
         return RECOVER
 
     async def run(
         self, dispatcher: CollectingDispatcher, tracker: Tracker, domain: dict[str, Any]
     ) -> list[Event]:
+        """Asks for a decision, and utters its prompt."""
         session = _Session.of(tracker)
         message = tracker.latest_message
         flows = [
@@ -105,11 +110,13 @@ class ActionRecoveryEnd(Action):  # type: ignore[misc]
     """Closes the session's call, which is when its last recovery gets a label."""
 
     def name(self) -> str:
+        """Gives the name that the domain lists."""
         return END
 
     async def run(
         self, dispatcher: CollectingDispatcher, tracker: Tracker, domain: dict[str, Any]
     ) -> list[Event]:
+        """Reports the turns that followed recoveries, and the end."""
         session = _Session.of(tracker)
         # A command such as /session_start or /restart is no answer to a prompt.
         while session.turns and (session.turns[-1].get("text") or "").startswith(
@@ -130,7 +137,7 @@ class ActionRecoveryEnd(Action):  # type: ignore[misc]
 
 
 def _confidence(message: Event) -> float | None:
-    """The fallback intent's own confidence is only the threshold; the real score is next in the ranking."""
+    """The fallback intent's confidence is only the threshold. The real one is next in rank."""
     ranking = [message.get("intent") or {}, *(message.get("intent_ranking") or ())]
     return next(
         (

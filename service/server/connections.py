@@ -1,4 +1,4 @@
-"""Hangs up on clients that would starve the others: those that stall in mid-body, and idle ones in a crowd.
+"""Hangs up on clients that would starve the others: stalled ones, and idle ones in a crowd.
 
 Granian has no limit on the time that a body takes, nor on the number of connections. A stalled body
 holds a thread, and every connection holds an open file.
@@ -24,7 +24,8 @@ SLOW_SECONDS = 0.5  # of waiting for a body, after which connections are watched
 CROWDED = 0.8  # share of what a worker can hold, from which idle connections are closed
 ROOMY = 0.6  # share down to which they are
 
-# The socket option that reports on a TCP connection, and where in its answer the bytes sent are counted.
+# The socket option that reports on a TCP connection, and where in its answer the bytes sent are
+# counted.
 if sys.platform == "darwin":
     _REPORT = socket.TCP_CONNECTION_INFO
     _BYTES_SENT = slice(64, 72)
@@ -36,7 +37,10 @@ _logger = logging.getLogger(__name__)
 
 
 class _State(NamedTuple):
-    """A connection, and how much it has been sent. That stays the same for as long as it gets no answer."""
+    """A connection, and how much it has been sent.
+
+    That stays the same for as long as it gets no answer.
+    """
 
     peer: object
     bytes_sent: bytes
@@ -71,7 +75,8 @@ class _TimedBody:
 class Watchdog:
     """WSGI middleware that times each body. `patrol` must be called a few times a second.
 
-    WSGI does not say which connection a request came on, so it picks by how long each has gone unanswered.
+    WSGI does not say which connection a request came on, so it picks by how long each has gone
+    unanswered.
     """
 
     def __init__(self, app: WSGIApplication, port: int) -> None:
@@ -121,7 +126,10 @@ class Watchdog:
             _logger.warning("closed %s that had been %s", counted(closed, "connection"), why)
 
     def _clients(self) -> Iterator[tuple[_State, socket.socket]]:
-        """Finds the server's connections among the process's open files. They stay granian's to close."""
+        """Finds the server's connections among the process's open files.
+
+        They stay granian's to close.
+        """
         for descriptor in _descriptors():
             with suppress(OSError):
                 connection = socket.socket(fileno=descriptor)

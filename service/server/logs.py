@@ -1,4 +1,4 @@
-"""The server's own log: one JSON object a line, on standard error, with no keys and no feature values."""
+"""The server's own log: one JSON object a line, with no keys and no feature values."""
 
 import json
 import logging
@@ -31,7 +31,10 @@ class Complaint:
 
 
 class JsonFormatter(logging.Formatter):
+    """Writes each record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
+        """Gives the line."""
         line: dict[str, Any] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
@@ -39,7 +42,8 @@ class JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
         }
         if record.exc_info and (kind := record.exc_info[0]):
-            # An exception's message may quote what a user sent, so only its type and place are kept.
+            # An exception's message may quote what a user sent, so only its type and place are
+            # kept.
             frames = traceback.extract_tb(record.exc_info[2])
             line |= {
                 "error": kind.__name__,

@@ -29,10 +29,15 @@ _logger = logging.getLogger(__name__)
 
 class _Server(MPServer):
     def signal_handler_reload(self, *_: object, **__: object) -> None:
-        """Granian would replace its workers, and drop their queued connections. They follow the config anyway."""
+        """Granian would replace its workers, and drop their queued connections.
+
+        They follow the config anyway.
+        """
 
     def _respawn_workers(self, *arguments: object, **options: object) -> None:
-        """Granian gives up when a worker dies twice within seconds. A phone line should keep trying.
+        """Granian gives up when a worker dies twice within seconds.
+
+        A phone line should keep trying.
 
         This method is private to granian, so pyproject.toml pins its minor version.
         """
@@ -42,6 +47,7 @@ class _Server(MPServer):
 
 
 def serve(path: Path, host: str, port: int, workers: int) -> None:
+    """Serves a config until the process is stopped."""
     text = read_config(path)
     config = parse_config(text, path)
     store = open_store(config.store, config.path.parent, config.redis)
@@ -78,7 +84,7 @@ def serve(path: Path, host: str, port: int, workers: int) -> None:
 
 
 def free_address(host: str, port: int) -> tuple[str, int]:
-    """Granian would share a busy port without a word. Port 0 asks for any free one."""
+    """Checks that a port is free, since granian would share it. Port 0 asks for any."""
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         with socket.create_server(address, family=family) as probe:
@@ -91,6 +97,7 @@ def free_address(host: str, port: int) -> tuple[str, int]:
 
 
 def url(host: str, port: int) -> str:
+    """Gives the server's base URL."""
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 

@@ -1,4 +1,4 @@
-"""Follows the config and the keys file for a running server, and keeps the last good text of each."""
+"""Follows a running server's config and keys file, and keeps the last good text of each."""
 
 import logging
 from collections.abc import Callable
@@ -18,7 +18,10 @@ _logger = logging.getLogger(__name__)
 
 @dataclass
 class _File:
-    """`name` is its field in the settings. `check` raises a ConfigError at a text that must not be loaded."""
+    """`name` is its field in the settings.
+
+    `check` raises a ConfigError at a text that must not be loaded.
+    """
 
     name: str
     read: Callable[[], str]

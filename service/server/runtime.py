@@ -44,13 +44,18 @@ class Runtime:
     settings: LoadedFiles
 
     def config(self) -> Config:
+        """Gives the last good config."""
         return parse_config(self.settings.config, self.path)
 
     def keys(self) -> Keys:
+        """Gives the last good keys."""
         return Keys.parse(self.settings.keys, keys.path_beside(self.path))
 
     def ensure_folder(self) -> None:
-        """Makes the folder again if it is gone. Its name is known by then, so another user may have taken it."""
+        """Makes the folder again if it is gone.
+
+        Its name is known by then, so another user may have taken it.
+        """
         if not self.folder.exists():
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
         if self.folder.lstat().st_uid != os.geteuid():
@@ -62,6 +67,7 @@ class Runtime:
             atomic.write(self.folder / _SETTINGS, msgspec.json.encode(self.settings))
 
     def shared_settings(self) -> LoadedFiles | None:
+        """Gives the settings that the main process has put into the folder."""
         content = self._read(_SETTINGS)
         return msgspec.json.decode(content, type=LoadedFiles) if content else None
 
@@ -71,18 +77,22 @@ class Runtime:
         atomic.write(self.folder / _VERSION, msgspec.json.encode(version))
 
     def has_version(self) -> bool:
+        """Says whether the folder still holds a model version."""
         return (self.folder / _VERSION).exists()
 
     def shared_version(self) -> Version | None:
+        """Gives the version that a worker left in the folder."""
         content = self._read(_VERSION)
         return decode_version(content) if content else None
 
     def ask_for_findings(self) -> None:
+        """Asks the main process to have the findings brought up to date."""
         with suppress(OSError):  # The page is shown all the same, and its next visit asks again.
             self.ensure_folder()
             (self.folder / _WANTS_FINDINGS).touch()
 
     def take_request_for_findings(self) -> bool:
+        """Says whether new findings were asked for since the last call."""
         with suppress(OSError):
             (self.folder / _WANTS_FINDINGS).unlink()
             return True

@@ -1,4 +1,4 @@
-"""The main process's periodic jobs: follow the settings, and start the nightly job and surveys."""
+"""The main process's periodic jobs: follow the settings, and start training and findings."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ from service.server.runtime import POLL_SECONDS, Runtime
 
 DUE_SECONDS = 2.0  # between looks at whether training is due
 RETRY_SECONDS = 600.0  # after a nightly job that failed
-FINDINGS_REST = 5  # times as long as a findings took
+FINDINGS_REST = 5  # times as long as the last findings took
 
 _GENTLE = {
     "NUMPY_MADVISE_HUGEPAGE": "0"
@@ -52,9 +52,11 @@ class Scheduler:
             )
 
     def start(self) -> None:
+        """Starts the periodic jobs."""
         self._scheduler.start()
 
     def stop(self) -> None:
+        """Stops them, and the processes that they started."""
         self._scheduler.shutdown(wait=False)
         for process in [*self._running]:
             process.terminate()

@@ -22,7 +22,7 @@ _logger = logging.getLogger(__name__)
 
 
 def load(runtime: Runtime, port: int) -> WSGIApplication:
-    """Starts even while the store is down, the config file is broken or the server's folder is gone."""
+    """Starts even while the store is down, the config is broken or the server's folder is gone."""
     runtime.ensure_folder()
     worker = _Worker(runtime, port)
     threading.Thread(target=worker.follow, name="settings", daemon=True).start()
@@ -46,7 +46,7 @@ class _Worker:
         self.app = Watchdog(create_app(self._service), port)
 
     def follow(self) -> None:
-        """Ends the process with its parent: an orphan would go on sharing the port with the next server."""
+        """Ends the process with its parent, since an orphan would go on sharing the port."""
         parent = multiprocessing.parent_process()
         about_patrol = Complaint(_logger, "cannot watch the connections")
         about_settings = Complaint(_logger, "cannot follow the server's settings")

@@ -1,4 +1,7 @@
-"""What the webhooks share. A platform drops the call on an error, so a report that fails is only logged."""
+"""What the webhooks share.
+
+A platform drops the call on an error, so a report that fails is only logged.
+"""
 
 from contextlib import suppress
 from typing import Any, cast
@@ -18,7 +21,10 @@ from service.http.service import Service
 
 
 class Conversation:
-    """One webhook request. `retry_id` is equal for the retries of a request, where the platform gives one."""
+    """One webhook request.
+
+    `retry_id` is equal for the retries of a request, where the platform gives one.
+    """
 
     def __init__(self, service: Service, call_id: str, retry_id: str | None) -> None:
         self._service = service
@@ -26,12 +32,14 @@ class Conversation:
         self._retry_id = retry_id
 
     def recover(self, heard: Heard) -> Decision:
+        """Asks what to say about a turn that was not understood."""
         request = checked(
             self._ids("decision") | heard.as_decision() | {"spoken_only": True}, ChoiceRequest
         )
         return cast(Decision, self._service.ask(RECOVERY, request))
 
     def understood(self, heard: Heard, denies_previous: bool = False) -> None:
+        """Reports an understood turn."""
         fields = {"understood": True, "denies_previous": denies_previous, **heard.as_turn()}
         self._report(checked(self._ids("turn") | fields, TurnReport))
 

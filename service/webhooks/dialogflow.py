@@ -55,13 +55,15 @@ _decoder = msgspec.json.Decoder(_Request)
 
 
 def webhook(service: Service, environ: Environ) -> Response:
+    """Answers one request from Dialogflow."""
     service.admit(environ, ["bot"])
     request = requests.decoded(environ, _decoder)
     tag = request.fulfillment_info.tag
     parameters = request.session_info.parameters or {}
     if tag not in TAGS:
         raise InvalidInput(
-            f"The tag `{tag[:80]}` means nothing here. Give the fulfillment one of: {', '.join(TAGS)}."
+            f"The tag `{tag[:80]}` means nothing here. "
+            f"Give the fulfillment one of: {', '.join(TAGS)}."
         )
     conversation = Conversation(
         service, request.session_info.session, request.detect_intent_response_id

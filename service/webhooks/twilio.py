@@ -25,7 +25,10 @@ from service.webhooks.conversation import Conversation
 ENDED = ("completed", "busy", "failed", "no-answer", "canceled")
 STARTING = ("queued", "initiated", "ringing")
 SLOT = "slot."
-"""Query parameters that start so fill the prompt's slots. The rest, but for `language`, are features."""
+"""Query parameters that start so fill the prompt's slots.
+
+The rest, but for `language`, are features.
+"""
 
 Pairs = list[tuple[str, str]]
 _DECLARATION = b'<?xml version="1.0" encoding="UTF-8"?>'
@@ -33,6 +36,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def webhook(service: Service, request: Request) -> Response:
+    """Answers one request from Twilio."""
     options = service.engine.config.twilio
     pairs = parse_qsl(
         requests.body(request.environ).decode(errors="replace"), keep_blank_values=True
@@ -105,7 +109,10 @@ def _speak(
 def _hand_back(
     twiml: Element, options: TwilioSection, url: str, form: dict[str, str], query: dict[str, str]
 ) -> None:
-    """The target comes from the config alone. A <Redirect> does not carry the speech, so its query does."""
+    """The target comes from the config alone.
+
+    A <Redirect> does not carry the speech, so its query does.
+    """
     if not options.app_url:
         return _gather(twiml, options, url, query.get("language"), None)
     passed = {name: value for name, value in query.items() if not name.startswith(SLOT)}
@@ -147,7 +154,10 @@ def _attributes(values: dict[str, object], language: str | None) -> dict[str, st
 
 
 def _signed_url(request: Request, options: TwilioSection, pairs: Pairs) -> str:
-    """The URL that Twilio called. A forged forwarding header gains nothing: the signature covers the URL."""
+    """The URL that Twilio called.
+
+    A forged forwarding header gains nothing: the signature covers the URL.
+    """
     if not (token := os.environ.get("TWILIO_AUTH_TOKEN")):
         raise Forbidden(
             "Twilio's signature cannot be checked. Set TWILIO_AUTH_TOKEN, and restart the server."
@@ -160,7 +170,8 @@ def _signed_url(request: Request, options: TwilioSection, pairs: Pairs) -> str:
         ):
             return url
     raise Forbidden(
-        "The signature is wrong. Check TWILIO_AUTH_TOKEN and, behind a proxy, `public_url` under [twilio]."
+        "The signature is wrong. "
+        "Check TWILIO_AUTH_TOKEN and, behind a proxy, `public_url` under [twilio]."
     )
 
 

@@ -66,7 +66,7 @@ def test_policies_are_estimated_from_a_live_log(open_engine):
 
 
 def test_no_model_is_scored_on_rows_that_trained_it(open_engine, tmp_path):
-    """On pure noise the published method finds chance terms, which would look like lift in-sample."""
+    """On noise the published method finds chance terms, which look like lift in-sample."""
     rng, names = np.random.default_rng(0), [f"S{at}" for at in range(12)]
     engine = open_engine(
         "".join(f"[strategies.{name}]\n" for name in names) + '[policy]\nmethod = "published"'
@@ -109,8 +109,11 @@ def test_the_learning_curve_of_the_paper_is_recovered():
     )
 
 
-def test_the_survey_flags_what_an_analyst_should_know(open_engine):
-    never = '[strategies.C]\nwhen = "clipping > 1"\n[features]\nclipping = "number"\n[policy]\nholdout = 0.3\n'
+def test_the_findings_flag_what_an_analyst_should_know(open_engine):
+    never = (
+        '[strategies.C]\nwhen = "clipping > 1"\n[features]\nclipping = "number"\n[policy]\n'
+        "holdout = 0.3\n"
+    )
     engine, rng = open_engine(AB + never, clock=Clock(1e9)), np.random.default_rng(0)
     for at in range(1500):
         late = at >= 1200

@@ -1,4 +1,4 @@
-"""Small files that would unpack into all of the machine's memory are refused before they are loaded."""
+"""Small files that would unpack into all memory are refused before they are loaded."""
 
 import json
 import subprocess

@@ -10,7 +10,8 @@ from nightly import coefficients, labelled_log, retrain
 from nightly.files import export
 from nightly.files.importing import import_labels, import_log
 from nightly.files.sheet import Reading
-from recovery.errors import InvalidInput, StoreUnavailable
+from nightly.labelling.lookup import Lookup
+from recovery.errors import InvalidInput, NotFound, StoreUnavailable
 from recovery.models.layouts import exported
 from tests.support import AB, b_is_better, play
 
@@ -286,3 +287,19 @@ def test_a_changed_config_does_not_make_an_old_file_new(open_engine, take, tmp_p
     take(CLEAN)
     edits = '[nightly]\ntimezone = "Asia/Tokyo"\n[features]\nscore = "category"\nturn = "category"'
     assert import_log(open_engine(AB + edits), tmp_path / "log.csv").added == 0
+
+
+def test_every_reader_leaves_out_an_unfinished_import(engine, take, monkeypatch):
+    append = engine.store.append
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(
+            engine.store, "append", lambda e: 1 / 0 if engine.store.position() else append(e)
+        )
+        take("call_id,strategy,success\nc,A,1\n")
+    [entry] = engine.store.call("c")
+    lookup = Lookup(engine.store, engine.config)
+    assert (len(labelled_log(engine)), lookup.call("c"), lookup.newest(10)) == (0, ([], {}), [])
+    with pytest.raises(NotFound):
+        lookup.decision(entry.id)
+    with pytest.raises(NotFound):
+        engine.label([{"decision_id": entry.id, "label": "failure"}])

@@ -30,7 +30,7 @@ def test_a_rejection_goes_on_to_recovery_as_the_same_turn(open_engine):
     engine = open_engine(ON + "explore = 0")
     engine.decide("c")
     rejected = engine.ground("c", {"confidence": 0.05}, event_id="e")
-    assert rejected.recovery.strategy in "AB" and rejected.prompt == rejected.recovery.prompt
+    assert rejected.recovery.strategy in ("A", "B") and rejected.prompt == rejected.recovery.prompt
     assert engine.ground("c", {"confidence": 0.05}, event_id="e") == rejected
     engine.ground("c", {"confidence": 0.99})
     assert labelled_log(engine).select("turn", "label").rows() == [(1, "failure"), (2, "success")]

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import datetime
 
 import numpy as np
@@ -182,3 +184,20 @@ def test_one_reviewed_success_does_not_vouch_for_a_blind_bot(engine):
     play(engine, 120, lambda *_: 0.0)
     engine.label([{"decision_id": labelled_log(engine)["decision_id"][0], "label": "success"}])
     assert not retrain(engine).published
+
+
+def test_training_needs_no_engine_and_leaves_its_process_alone(engine, tmp_path):
+    play(engine, 50, b_is_better)
+    script = """
+import gc, os, sys
+import numpy, polars, scipy, sklearn, statsmodels  # They set variables of their own.
+environment, thresholds = dict(os.environ), gc.get_threshold()
+gc.disable = gc.freeze = None
+from nightly import night
+from recovery.config.loading import load_config
+from recovery.deployment import Deployment
+assert night(Deployment(load_config("recovery.toml"))).published
+assert (dict(os.environ), gc.get_threshold()) == (environment, thresholds)
+assert "recovery.engine" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -12,7 +12,10 @@ from tests.support import AB
 
 
 def run(engine, script, call="c"):
-    """Decide, Understood, Not understood, X denies, End, Hang up, Succeed, Outage. Digits are turns."""
+    """Decide, Understood, Not understood, X denies, End, Hang up, Succeed, Outage.
+
+    Digits are turns.
+    """
     ids = []
     for word in script.split():
         number = int(word[1:]) if word[1:] else None

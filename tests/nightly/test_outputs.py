@@ -59,7 +59,10 @@ def test_a_full_disk_leaves_the_earlier_file(folder, name):
 import resource, service.cli
 from nightly.files.outputs import Output
 writing = Output.writing
-Output.writing = lambda *given: resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50)) or writing(*given)
+def on_a_full_disk(*given):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))
+    return writing(*given)
+Output.writing = on_a_full_disk
 service.cli.main()
 """
     done = subprocess.run(

@@ -1,4 +1,6 @@
+import re
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -75,11 +77,19 @@ def test_rewards_that_stop_coming_do_not_replace_the_plan(open_engine):
 
 
 def test_njfun_improves_through_the_real_service(serve, open_engine):
-    text, rng = (ROOT / "examples" / "njfun.toml").read_text(), np.random.default_rng(0)
-    server = serve(text)
+    """The declared defaults are left out: they alone would do well, with nothing learned."""
+    text = re.sub(r"(?m)^default = .*", "", (ROOT / "examples" / "njfun.toml").read_text())
+    text = text.replace('["system", "open"]', '["open", "system"]')
+    rng = np.random.default_rng(0)
     actions = {"initiative": ["system", "open"], "confirm": ["NoConf", "ExpConf"]}
-    with Client(server.url, KEYS["bot"], deadline=10) as client:
-        for call in (f"c{at}" for at in range(311)):
+
+    def completed(policy):
+        return np.mean(
+            [njfun.Dialogue(partial(policy, f"t{at}"), rng).completes() for at in range(1200)]
+        )
+
+    with Client(serve(text).url, KEYS["bot"], deadline=10) as client:
+        for call in (f"c{at}" for at in range(600)):
 
             def explore(point, state, call=call):
                 """The server's own draws are not seeded, so these are played in shadow mode."""
@@ -90,11 +100,21 @@ def test_njfun_improves_through_the_real_service(serve, open_engine):
             client.end(call, reward=float(njfun.Dialogue(explore, rng).completes()))
     retrain(engine := open_engine(text))
     assert labelled_log(engine, "confirm")["step_reward"].null_count() == 0
-    learned = [
-        njfun.Dialogue(lambda p, s, c=f"t{at}": engine.choose(p, c, s).action, rng).completes()
-        for at in range(1200)
-    ]
-    assert np.mean(learned) > 0.55
+    at_random = completed(lambda call, point, state: str(rng.choice(actions[point])))
+    by_default = completed(lambda call, point, state: engine.config.points[point].actions[0])
+    learned = completed(lambda call, point, state: engine.choose(point, call, state).action)
+    assert learned > max(at_random, by_default) + 0.03
+
+
+def test_a_flag_sent_once_as_1_is_still_the_same_state(open_engine):
+    engine = open_engine(POINT)
+    for at in range(61):
+        engine.choose("p", f"c{at}", {"s": 1 if at == 60 else at % 4 < 2}, played="xy"[at % 2])
+        engine.end(f"c{at}", reward=float(at % 4 == 1))
+    retrain(engine)
+    for flag in (True, 1, 1.0):
+        choice = engine.choose("p", "new", {"s": flag})
+        assert (choice.action, choice.reason) == ("y", "value")
 
 
 def test_eve_learns_to_wait_for_confidence(open_engine):

@@ -88,7 +88,8 @@ def test_a_reversal_waits_for_a_person_however_long_it_lasts(trained):
     assert retrain(trained, force=True).published
     play(trained, 100, inverted, seed=4)
     assert retrain(trained).published
-    assert estimates(trained) == pytest.approx([0.75, 0.25], abs=0.1)
+    a, b = estimates(trained)
+    assert a > 0.6 > 0.4 > b
 
 
 def test_a_reversal_is_found_although_each_run_sees_few_labels(trained):

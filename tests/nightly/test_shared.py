@@ -12,6 +12,7 @@ from nightly.learning import logistic
 from nightly.learning.logistic import Probe, Rows
 from nightly.learning.methods import fit
 from nightly.learning.settings import SETTINGS
+from nightly.learning.shared import stages
 from nightly.learning.shared.expansion import Expansion
 from nightly.learning.shared.families import HYPERPRIORS, SCALES, Family
 from nightly.learning.shared.joint import Evidence, Likelihood, Outside, Posterior
@@ -73,7 +74,7 @@ def test_an_expansion_gives_any_terms_part_of_the_whole_quadratic():
     for terms in ([3, 0], [0, 5, 1], [5]):
         inside, outside = expansion.of(np.array(terms))
         assert inside.curvature == pytest.approx(curvature[:, terms][..., terms])
-        assert inside.pull == pytest.approx(pull[:, terms])
+        assert inside.gradient_at_zero == pytest.approx(pull[:, terms])
         assert outside.cross == pytest.approx(curvature[:, terms])
         assert outside.curvature == pytest.approx(curvature.diagonal(0, 1, 2))
 

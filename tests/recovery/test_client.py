@@ -104,7 +104,8 @@ engine, client = Engine.open("recovery.toml", deadline=20), Client(deadline=20)
 assert engine.decide("parent").logged and client.decide("parent").logged
 if os.fork() == 0:
     client.end("child")
-    os._exit(not (engine.decide("child").logged and client.decide("child", turn=5).logged and client.flush()))
+    answers = [engine.decide("child"), client.decide("child", turn=5)]
+    os._exit(not (all(answer.logged for answer in answers) and client.flush()))
 assert os.wait()[1] == 0
 """
     subprocess.run(
@@ -154,7 +155,8 @@ def test_numpy_and_pandas_values_are_sent_and_an_odd_feature_is_only_left_out(se
         "work()",
         "import atexit; atexit.register(work)",
         "work(); os.kill(os.getpid(), signal.SIGTERM); time.sleep(60)",
-        "child = multiprocessing.get_context('fork').Process(target=work); child.start(); child.join()",
+        "child = multiprocessing.get_context('fork').Process(target=work); child.start(); "
+        "child.join()",
         "with multiprocessing.get_context('fork').Pool(1) as pool: pool.apply(work)",
     ],
     ids=["exit", "atexit", "SIGTERM", "child", "pool"],
@@ -177,7 +179,10 @@ def work():
 
 
 def test_a_process_ends_although_the_service_is_down():
-    script = f"from recovery.client import Client; Client('http://127.0.0.1:{free_port()}').observe('c', True)"
+    script = (
+        "from recovery.client import Client; "
+        f"Client('http://127.0.0.1:{free_port()}').observe('c', True)"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, timeout=50
     )
@@ -187,7 +192,10 @@ def test_a_process_ends_although_the_service_is_down():
 def test_the_cap_on_failures_holds_while_the_service_is_down(serve):
     server = serve(
         AB
-        + '[strategies.OUT]\nprompt = "Bye, {name}."\nforce = "nonu_in_a_row >= 3"\nends_call = true'
+        + (
+            '[strategies.OUT]\nprompt = "Bye, {name}."\nforce = "nonu_in_a_row >= 3"\n'
+            "ends_call = true"
+        )
     )
     informed, uninformed = (Client(server.url, KEYS["bot"], deadline=20) for _ in range(2))
     informed.decide("c")

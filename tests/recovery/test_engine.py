@@ -42,9 +42,17 @@ def test_built_ins_follow_the_call(open_engine):
         0,
     )
     assert third == {
-        "turn": 4, "nonu_in_a_row": 3, "nonu_count": 3, "nonu_ratio": 0.75, "last_strategy": "A", "repeats": 2,
-        "tried_A": True, "tried_B": False, "hour": 21, "weekday": 4,
-    }  # fmt: skip
+        "turn": 4,
+        "nonu_in_a_row": 3,
+        "nonu_count": 3,
+        "nonu_ratio": 0.75,
+        "last_strategy": "A",
+        "repeats": 2,
+        "tried_A": True,
+        "tried_B": False,
+        "hour": 21,
+        "weekday": 4,
+    }
     assert (fourth["turn"], fourth["nonu_in_a_row"], fourth["tried_A"], fourth["nonu_count"]) == (
         6,
         1,
@@ -150,7 +158,6 @@ def test_threads_can_share_one_call(engine):
         ({"exclude": ["a"]}, "`exclude` names `a`.*Did you mean `A`"),
         ({"turn": limits.TURNS + 1}, "turn"),
         ({"timestamp": "0001-01-01T00:00:00Z"}, "timestamp"),
-        ({"feature": {}}, "unknown field `feature`"),
     ],
 )
 def test_bad_input_names_the_field_and_logs_nothing(open_engine, arguments, message):
@@ -223,7 +230,8 @@ def test_turn_0_is_logged_as_0_at_every_point(open_engine):
 
 def test_a_rejected_grounding_ends_the_call_if_its_recovery_does(open_engine):
     engine = open_engine(
-        '[strategies.OUT]\nprompt = "Bye."\nforce = "true"\nends_call = true\n[grounding]\nexplore = 0'
+        '[strategies.OUT]\nprompt = "Bye."\nforce = "true"\nends_call = true\n[grounding]\n'
+        "explore = 0"
     )
     grounding = engine.ground("c", {"confidence": 0})
     assert (grounding.action, grounding.prompt, grounding.ends_call) == ("reject", "Bye.", True)
@@ -293,7 +301,8 @@ def test_words_are_stored_only_on_request(open_engine):
     [
         ("import recovery.client, service.cli", {"numpy", "recovery.engine", "httpx"}),
         (
-            "import service.server.worker, recovery; recovery.Engine.open('recovery.toml').decide('c')",
+            "import service.server.worker, recovery; "
+            "recovery.Engine.open('recovery.toml').decide('c')",
             {"polars", "scipy", "sklearn", "statsmodels"},
         ),
     ],

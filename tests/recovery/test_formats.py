@@ -1,4 +1,7 @@
-"""Stores that a release wrote. The fixtures must never be written anew: they stand for what users have."""
+"""Stores that a release wrote.
+
+The fixtures must never be written anew: they stand for what users have.
+"""
 
 import shutil
 import sqlite3

@@ -65,7 +65,7 @@ class Call:
 
 
 class Life(RuleBasedStateMachine):
-    """Every call begins with an understood turn, and numbers its turns, so that its labels are plain."""
+    """Every call begins understood and numbers its turns, so that its labels are plain."""
 
     def __init__(self, folder, redis):
         super().__init__()
@@ -92,7 +92,10 @@ class Life(RuleBasedStateMachine):
     def new_store(self, kind):
         name = f"{self.folder.name}-{next(self.serial)}"
         url = self.redis.url if kind == "redis" else f"sqlite:///{name}.db"
-        text = f'store = "{url}"\n{AB}[privacy]\nretention_days = {RETENTION_DAYS}\n[redis]\nprefix = "{name}"'
+        text = (
+            f'store = "{url}"\n{AB}[privacy]\nretention_days = {RETENTION_DAYS}\n[redis]\n'
+            f'prefix = "{name}"'
+        )
         (folder := self.folder / name).mkdir()
         return parse_config(text, folder / "recovery.toml")
 

@@ -216,7 +216,11 @@ def test_a_job_that_lost_its_lock_writes_nothing(open_engine, start_redis, tmp_p
 import os, signal, service.cli
 from recovery.models.versions import Versions
 publish = Versions.publish
-Versions.publish = lambda *given: (print(flush=True), os.kill(os.getpid(), signal.SIGSTOP), publish(*given))
+def stall_and_publish(*given):
+    print(flush=True)
+    os.kill(os.getpid(), signal.SIGSTOP)
+    publish(*given)
+Versions.publish = stall_and_publish
 service.cli.main()
 """
     options = {

@@ -59,7 +59,10 @@ def test_groundings_and_points_answer_too(server):
         ).json()["probability"]
         == 0.9
     )
-    assert server.bot.post("/v1/points/p/decisions", json={"call_id": "g"}).json()["action"] in "xy"
+    assert server.bot.post("/v1/points/p/decisions", json={"call_id": "g"}).json()["action"] in (
+        "x",
+        "y",
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,7 +136,7 @@ def test_chunked_bodies_are_read_whole_and_limited(server):
 def test_each_role_may_do_only_its_own(server, method, path, body, allowed):
     for role in KEYS:
         status = getattr(server, role).request(method, path, json=body).status_code
-        assert (status not in (401, 403)) == (role in allowed)
+        assert status in ((200, 303, 404, 422) if role in allowed.split() else (403,))
     for key in ("Bearer wrong", "Basic abc", "Bearer"):
         assert (
             server.bot.request(method, path, json=body, headers={"Authorization": key}).status_code
@@ -163,7 +166,8 @@ def test_it_is_private_by_default(server):
 
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(server):
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    checks = "not_a_server_error,status_code_conformance,"
+    checks += "content_type_conformance,response_schema_conformance"
     options = [
         "-H",
         f"Authorization: Bearer {KEYS['admin']}",
@@ -192,7 +196,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(server):
 
 
 def test_the_real_calls_end_to_end(tmp_path, request, open_engine):
-    """Models from the imported DSTC2 recoveries answer for its 1,612 calls, and the night learns from those."""
+    """Models from the DSTC2 recoveries answer for its 1,612 calls, and then learn from those."""
     turns, recoveries = pl.read_csv(data("dstc2_turns.csv")), data("dstc2_recoveries.csv")
     cli("init", "--from", recoveries, cwd=tmp_path)
     assert "2,104" in cli("import", recoveries, cwd=tmp_path)

@@ -79,7 +79,10 @@ def test_keys_are_generated_once_into_a_private_file(tmp_path, monkeypatch):
 
 
 def test_a_users_own_config_runs_against_the_simulator(configure, tmp_path):
-    rules = 'when = \'snr > 20 and menu == "pay" or loud\'\n[features]\nsnr = "number"\nmenu = "category"\nloud = "flag"'
+    rules = (
+        'when = \'snr > 20 and menu == "pay" or loud\'\n[features]\nsnr = "number"\n'
+        'menu = "category"\nloud = "flag"'
+    )
     configure(AB + rules)
     found = json.loads(cli("simulate", "--nights", 2, "--baseline", 1, "--json", cwd=tmp_path))
     assert found["simulated"] and 0.2 < found["findings"]["strategies"]["B"]["allowed"] < 0.8

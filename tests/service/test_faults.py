@@ -1,4 +1,7 @@
-"""Real processes are killed, frozen and starved. Whatever was acknowledged must be there exactly once."""
+"""Real processes are killed, frozen and starved.
+
+Whatever was acknowledged must be there exactly once.
+"""
 
 import signal
 import socket
@@ -262,7 +265,10 @@ def test_killing_the_nightly_job_frees_its_lock(open_engine, store_line, tmp_pat
     play(engine, 100, b_is_better)
     retrain(engine)
     play(engine, 10, b_is_better, seed=1)
-    stall = "import nightly.learning.methods as l, service.cli as c; l.fit = lambda *_: (print(flush=True), input()); c.main()"
+    stall = (
+        "import nightly.learning.methods as l, service.cli as c; l.fit = lambda *_: "
+        "(print(flush=True), input()); c.main()"
+    )
     with subprocess.Popen(
         [command()[0], "-c", stall, "nightly"], cwd=tmp_path, env=ENV, stdin=-1, stdout=-1
     ) as job:

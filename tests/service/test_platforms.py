@@ -159,7 +159,8 @@ def test_rasa_reads_the_real_confidence_and_survives_the_rewind(serve, open_engi
         assert rasa.run("u", "action_recover", stack=flows).events == []
         rasa.say("u", "/session_start", 1.0)
         rasa.end("u", True)
-    assert labelled_log(open_engine(config)).select("turn", "confidence", "state", "label").rows() == [
+    log = labelled_log(open_engine(config))
+    assert log.select("turn", "confidence", "state", "label").rows() == [
         (2, 0.13, "city", "failure"), (3, 0.13, "city", "failure"), (4, 0.8, "book", "failure")
     ]  # fmt: skip
 

@@ -14,7 +14,7 @@ from recovery.models.terms import Array
 
 
 class Expansion:
-    """`blocks` holds each strategy's rows, with a column for every candidate; `terms` indexes those of `theta`."""
+    """`blocks` holds each strategy's rows for all candidates; `terms` indexes `theta`'s."""
 
     def __init__(self, blocks: Sequence[Rows], terms: Array, theta: Array) -> None:
         self._blocks = blocks
@@ -31,6 +31,7 @@ class Expansion:
         self._gradient_at_zero = gradient + (theta[:, None] @ cross)[:, 0]
 
     def of(self, terms: Array) -> tuple[Likelihood, Outside]:
+        """Gives the quadratic in those terms, and what tests of the other candidates need."""
         if new := [term for term in terms.tolist() if term not in self._cross]:
             found = [
                 probe.cross(b.columns(new).x)

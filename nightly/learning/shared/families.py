@@ -1,8 +1,9 @@
 """The families of terms, and what is believed of their effects before any data.
 
-An effect is drawn from one of the zero-mean normals with the deviations SCALES. A *mixture* gives their
-weights, and so says what kind of line this is: one where a few effects are strong, or all are weak,
-or there are none. Each family has several mixtures for its shared effects, and several for the own ones.
+An effect is drawn from one of the zero-mean normals with the deviations SCALES. A *mixture* gives
+their weights, and so says what kind of line this is: one where a few effects are strong, or all are
+weak, or there are none. Each family has several mixtures for its shared effects, and several for
+the own ones.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ ERA_GROWTH = 1.5  # from one era's rows to the next's, at least
 
 
 class Family(IntEnum):
+    """The kinds of term, each of which has a hyperprior of its own."""
+
     INTERCEPT = 0
     PLAIN = 1
     STEP = 2
@@ -34,18 +37,21 @@ class Family(IntEnum):
 
 
 class Hyperprior(NamedTuple):
+    """The mixtures that a family's prior may be, and the log-odds of each."""
+
     mixtures: Array
     """(mixtures, scales)."""
     log_odds: Array
 
     @property
     def weights(self) -> Array:
-        """Of SCALES, on average over the mixtures."""
+        """These are the weights of SCALES, on average over the mixtures."""
         odds = np.exp(self.log_odds - self.log_odds.max())
         return np.asarray(odds @ self.mixtures / odds.sum())
 
 
-# Weights of SCALES: for the background that every term has, from none to much, and for effects that stand out.
+# Weights of SCALES: for the background that every term has, from none to much, and for effects that
+# stand out.
 _BACKGROUNDS = np.array(
     [
         [1, 0, 0, 0, 0, 0],
@@ -66,7 +72,10 @@ def _one_of(*mixtures: Sequence[float]) -> Hyperprior:
 def _sparse(
     rates: dict[float, float], backgrounds: Sequence[float] = (1,), sizes: Sequence[float] = (1, 1)
 ) -> Hyperprior:
-    """Every combination. Takes the odds of each rate of effects that stand out, each background and each size."""
+    """Every combination.
+
+    Takes the odds of each rate of effects that stand out, each background and each size.
+    """
     ways = [
         *product(
             rates.items(),

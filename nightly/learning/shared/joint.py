@@ -1,7 +1,8 @@
 """The Gaussian posterior of shared coefficients β and each strategy's own δ, where θ = β + δ.
 
-Strategy s has the log-likelihood b·θ - θᵀHθ/2, and each coefficient a zero-mean normal prior of its own. The
-joint precision is block-arrow, so a Schur complement leaves one small inverse per strategy:
+Strategy s has the log-likelihood b·θ - θᵀHθ/2, and each coefficient a zero-mean normal prior of its
+own. The joint precision is block-arrow, so a Schur complement leaves one small inverse per
+strategy:
 
     C = (H + Λ)⁻¹      covariance of δ given β, with Λ the prior precision of δ
     M = C·Λ            how θ follows β
@@ -20,13 +21,15 @@ from recovery.models.terms import Array
 
 
 class Evidence(NamedTuple):
-    """What the data say of each coefficient c by itself: the likelihood exp(score·c - information·c²/2)."""
+    """The likelihood of each coefficient c by itself: exp(score·c - information·c²/2)."""
 
     information: Array
     score: Array
 
 
 class Likelihood(NamedTuple):
+    """Each strategy's log-likelihood, as a quadratic in the model's terms."""
+
     curvature: Array
     """H: (strategies, terms, terms)."""
     gradient_at_zero: Array
@@ -45,6 +48,8 @@ class Outside(NamedTuple):
 
 @dataclass
 class Posterior:
+    """The normal posterior under given normal priors."""
+
     likelihood: Likelihood
     precision: Array
     """Of each coefficient's prior."""
@@ -63,25 +68,26 @@ class Posterior:
 
     @cached_property
     def variance(self) -> Array:
+        """It holds the variance of each shared and each own coefficient."""
         lag = self.follows - np.eye(self.theta.shape[1])
         own = self.own_covariance.diagonal(0, 1, 2) + ((lag @ self.shared_covariance) * lag).sum(2)
         return np.vstack([self.shared_covariance.diagonal(), own])
 
     @cached_property
     def covariance(self) -> Array:
-        """Of each θ."""
+        """It holds the covariance of each strategy's θ."""
         return np.asarray(
             self.own_covariance + self.follows @ self.shared_covariance @ self.follows.mT
         )
 
     def evidence(self) -> Evidence:
-        """With each coefficient's own prior taken out, and all the others left in."""
+        """Gives the evidence on each coefficient, with all priors but its own left in."""
         return Evidence(
             np.maximum(1 / self.variance - self.precision, 1e-9), self.mean / self.variance
         )
 
     def test(self, outside: Outside) -> Evidence:
-        """The same for terms that are not in the model: score tests, adjusted for the terms that are."""
+        """Gives the same for terms outside the model: score tests, adjusted for those inside."""
         gradient_at_zero, curvature, cross = outside
         gradient = gradient_at_zero - (self.theta[:, None] @ cross)[:, 0]
         given_beta = curvature - _forms(self.own_covariance, cross)
@@ -94,7 +100,7 @@ class Posterior:
 
 
 def _forms(matrix: Array, columns: Array) -> Array:
-    """cᵀ·matrix·c for each column c."""
+    """Gives cᵀ·matrix·c for each column c."""
     return np.asarray(np.einsum("stc,stc->sc", columns, matrix @ columns))
 
 

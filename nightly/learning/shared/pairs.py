@@ -14,7 +14,7 @@ from recovery.models.terms import Factor
 
 
 def likely(search: Search, count: int) -> Iterator[CandidateTerm]:
-    """Chosen without a look at them: two strong terms first and, with rows to spare, a strong term with any other."""
+    """Offers pairs unseen: of two strong terms first, then of a strong term and any other."""
     strong = [factor for (factor,) in search.strongest()]
     others = sorted(
         (c.term[0] for c in search.candidates if c.term),
@@ -25,7 +25,10 @@ def likely(search: Search, count: int) -> Iterator[CandidateTerm]:
 
 
 def screened(search: Search, blocks: Sequence[Rows]) -> Iterator[CandidateTerm]:
-    """Those that best explain what the model leaves. Being the best of thousands, they have a stricter prior."""
+    """Offers the pairs that best explain what the model leaves.
+
+    Being the best of thousands, they have a stricter prior.
+    """
     singles = np.flatnonzero([bool(candidate.term) for candidate in search.candidates])
     ranked = search.ranked()
     anchors = ranked[np.isin(ranked, singles)][: SETTINGS.anchors]

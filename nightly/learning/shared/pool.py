@@ -22,6 +22,8 @@ from recovery.models.terms import Array, Term
 
 
 class CandidateTerm(NamedTuple):
+    """A term that may enter the model."""
+
     term: Term
     family: int
     subset: int = 0
@@ -34,12 +36,12 @@ class CandidateTerm(NamedTuple):
 
     @property
     def group(self) -> int:
-        """Equal for near copies: the steps and the slope of one feature, or one term in several eras."""
+        """It is equal for near copies: one feature's steps and slope, or one term's eras."""
         return hash((self.is_live, *((f.input.feature, f.input.level) for f in self.term)))
 
 
 def distinct(offered: Iterable[CandidateTerm]) -> list[CandidateTerm]:
-    """A term that is offered in two families stays in the first."""
+    """Drops repeats. A term that is offered in two families stays in the first."""
     firsts: dict[tuple[Term, int], CandidateTerm] = {}
     for candidate in offered:
         firsts.setdefault((candidate.term, candidate.subset), candidate)
@@ -47,6 +49,8 @@ def distinct(offered: Iterable[CandidateTerm]) -> list[CandidateTerm]:
 
 
 class Pool:
+    """Makes the candidates for some examples, and computes their values."""
+
     def __init__(self, examples: Examples) -> None:
         self._examples = examples
         oldest = SETTINGS.oldest_era * int(examples.age.max())
@@ -71,6 +75,7 @@ class Pool:
         ]
 
     def first(self) -> list[CandidateTerm]:
+        """Gives the candidates of the first search."""
         cuts = int(np.clip(SETTINGS.steps // max(1, self._examples.features.width), *SETTINGS.cuts))
         factors = candidates.factors(self._examples, SETTINGS.tails, cuts)
         return [
@@ -78,7 +83,7 @@ class Pool:
         ]
 
     def second(self, strongest: Sequence[Term]) -> Iterator[CandidateTerm]:
-        """What is worth offering only for terms that are known to matter."""
+        """Gives what is worth offering only for terms that are known to matter."""
         stepped = [*dict.fromkeys(f.input.feature for (f,) in strongest if f.above is not None)][
             : SETTINGS.refined_features
         ]
@@ -94,10 +99,11 @@ class Pool:
             )
 
     def age_of(self, candidate: CandidateTerm) -> int | None:
-        """How many rows ago its era ended, if it holds for one."""
+        """Says how many rows ago its era ended, if it holds for one."""
         return dict(enumerate(self._eras, 1)).get(candidate.subset)
 
     def matrix(self, rows: Array, chosen: Sequence[CandidateTerm]) -> Array:
+        """Computes the values (rows, candidates)."""
         x = design(self._examples.features, rows, [c.term for c in chosen], np.float32)
         subsets = self._subsets.take(rows, 1)
         for column, candidate in zip(x.T, chosen, strict=True):

@@ -1,8 +1,9 @@
 """How large effects tend to be, learned from the effects themselves.
 
-Each coefficient's prior is a mixture of zero-mean normals. Its weights average the family's mixtures, each by how
-well it explains the evidence on the whole family. They are then tilted for each term by what the other
-strategies found, so that a feature which mattered for one strategy enters more easily for the next.
+Each coefficient's prior is a mixture of zero-mean normals. Its weights average the family's
+mixtures, each by how well it explains the evidence on the whole family. They are then tilted for
+each term by what the other strategies found, so that a feature which mattered for one strategy
+enters more easily for the next.
 
 Against evidence exp(q·c - s·c²/2), a component of variance v has the Bayes factor
 exp(q²·w/2)/sqrt(1 + s·v) and the posterior N(q·w, w), where w = 1/(s + 1/v).
@@ -18,7 +19,7 @@ from nightly.learning.shared.families import HYPERPRIORS, NONE, SCALES, Family, 
 from nightly.learning.shared.joint import Evidence
 from recovery.models.terms import Array
 
-SLAB = SCALES > SETTINGS.background_scale  # an effect that is more than background
+SLAB = SETTINGS.background_scale < SCALES  # an effect that is more than background
 
 _VARIANCES = SCALES[:, None, None] ** 2
 
@@ -34,6 +35,8 @@ class MixturePosterior(NamedTuple):
 
 
 class Priors:
+    """Each family's prior, as it is learned during a search."""
+
     def __init__(self, strategies: int) -> None:
         self._hyperpriors = [  # With nothing to differ from, every effect is shared.
             [shared, own if strategies > 1 or family == Family.RETIRED else NONE]
@@ -46,16 +49,16 @@ class Priors:
         self._repeats = [1, strategies]
 
     def starting(self, families: Array) -> Array:
-        """Each coefficient's prior variance."""
+        """Gives each coefficient's prior variance."""
         return np.asarray((self._weights_of(families) * _VARIANCES).sum(0))
 
     def remember(self, evidence: Evidence, families: Array) -> None:
-        """Of candidates that will be judged no more. Without them, a family would be judged by its best alone."""
+        """Keeps the evidence of dropped candidates, or only a family's best would count."""
         for family, side, hyperprior in self._updated(_components(evidence)[1], families):
             self._hyperpriors[family][side] = hyperprior
 
     def judge(self, evidence: Evidence, families: Array) -> MixturePosterior:
-        """Learns the weights from the evidence on every candidate, in the model or not, then weighs each one's own."""
+        """Learns the weights from every candidate's evidence, and then weighs each one's own."""
         q = evidence.score
         (width, factors) = _components(evidence)
         for family, side, hyperprior in self._updated(factors, families):
@@ -81,7 +84,7 @@ class Priors:
 
 
 def _components(evidence: Evidence) -> tuple[Array, Array]:
-    """w and the Bayes factor, for each of SCALES."""
+    """Gives w and the Bayes factor, for each of SCALES."""
     s, q = evidence
     width = 1 / (s + 1 / _VARIANCES)
     exponent = (

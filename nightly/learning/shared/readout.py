@@ -1,4 +1,4 @@
-"""From a finished search to the model that is published: what to score with, and what to tell analysts."""
+"""From a finished search to the published model: what to score with, and what to show."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,6 +18,7 @@ from recovery.models.terms import Array, Term
 
 
 def model(search: Search, pool: Pool, labels: dict[str, Array]) -> Regressions:
+    """Makes the published model. `labels` holds each strategy's."""
     posterior = search.posterior
     chosen = search.chosen()
     live = np.flatnonzero([candidate.is_live for candidate in chosen])
@@ -94,7 +95,7 @@ def _effects(
 def _changes(
     search: Search, widened: Posterior, pool: Pool, owners: Sequence[str]
 ) -> Iterator[str]:
-    """A change that falls inside an era shows at both its ends, and flattens the era's other effects."""
+    """A change inside an era shows at both its ends, and flattens its other effects."""
     for owner, certain in zip(
         owners,
         search.posterior.mean**2 > SETTINGS.change_deviations**2 * widened.variance,

@@ -1,4 +1,4 @@
-"""The joint stepwise search: terms enter and leave on their evidence, for all strategies at once."""
+"""The stepwise search: terms enter and leave on their evidence, for all strategies at once."""
 
 from collections.abc import Sequence
 
@@ -33,12 +33,19 @@ class Search:
         )
         self._theta = np.zeros_like(self._prior_variance[1:])
         self.entered = np.full_like(self._prior_variance, np.inf)
-        """When each effect entered, less a fraction that puts the stronger first. Infinite while it has not."""
+        """When each effect entered, less a fraction that puts the stronger first.
+
+        Infinite while it has not.
+        """
         self._theta[:, 0] = log_odds
         self._clock = 0
 
     def run(self, blocks: Sequence[Rows], candidates: Sequence[CandidateTerm], rounds: int) -> None:
-        """`candidates` start with those `chosen`. `blocks` holds each strategy's rows, with a column for each."""
+        """Lets terms enter and leave, for some rounds.
+
+        `candidates` start with those `chosen`. `blocks` holds each strategy's rows, with a column
+        for each.
+        """
         self._offer(candidates)
         strayed = np.inf
         for _ in range(rounds):
@@ -58,8 +65,9 @@ class Search:
     def finish(self, rows: Sequence[Rows], sweeps: int) -> None:
         """Fits the terms that are in the model, on rows that may be more than were searched.
 
-        The priors are brought up to date `sweeps` times for each Newton step. A step that would shift some
-        row's log-odds by as much as m is taken only to log(1 + m), which is sure to improve the fit.
+        The priors are brought up to date `sweeps` times for each Newton step. A step that would
+        shift some row's log-odds by as much as m is taken only to log(1 + m), which is sure to
+        improve the fit.
         """
         for _ in range(SETTINGS.newton_steps):
             theta = self.theta
@@ -76,11 +84,11 @@ class Search:
             self._theta[:, self.active] = theta + step * np.log1p(shift) / shift
 
     def uncertainty(self) -> tuple[Posterior, Array]:
-        """What is left in doubt, the choice of terms included.
+        """Gives what is still uncertain, the choice of terms included.
 
-        The first is a posterior whose priors give each coefficient the variance of its mixture, which is
-        wider where a term may or may not belong. The second is the variance that the terms which are not
-        in the model add to each strategy's log-odds.
+        The first is a posterior whose priors give each coefficient the variance of its mixture,
+        which is wider where a term may or may not belong. The second is the variance that the terms
+        which are not in the model add to each strategy's log-odds.
         """
         information = self._evidence.information
         mixture_posterior = self.mixture_posterior
@@ -103,18 +111,19 @@ class Search:
 
     @property
     def theta(self) -> Array:
-        """(strategies, terms in the model)."""
+        """It holds the coefficients: (strategies, terms in the model)."""
         return self._theta[:, self.active]
 
     def ranked(self) -> Array:
-        """`active`, the strongest first."""
+        """Gives `active`, the strongest first."""
         return np.asarray(self._ranked[np.isin(self._ranked, self.active)])
 
     def chosen(self) -> list[CandidateTerm]:
+        """Gives the candidates that are in the model."""
         return [self.candidates[at] for at in self.active.tolist()]
 
     def idle(self) -> list[CandidateTerm]:
-        """What is not in the model, the most promising first."""
+        """Gives the candidates that are not in the model, the most promising first."""
         return [self.candidates[at] for at in self._idle().tolist()]
 
     def drop_weak_steps(self) -> None:
@@ -127,7 +136,7 @@ class Search:
         self._ranked = self._ranked[~np.isin(self._ranked, dropped)]
 
     def strongest(self) -> list[Term]:
-        """Of the terms with one factor."""
+        """Gives the strong terms that have one factor."""
         found = (
             self.candidates[at] for at in self.ranked() if self._gain[at] > SETTINGS.strong_gain
         )
@@ -151,11 +160,15 @@ class Search:
         self._groups = np.array([candidate.group for candidate in candidates])
 
     def _refit(self, likelihood: Likelihood) -> float:
-        """One Newton step, cut short where it would leave the quadratic behind. Gives its full length."""
+        """One Newton step, cut short where it would leave the quadratic behind.
+
+        Gives its full length.
+        """
         self.posterior = Posterior(likelihood, 1 / self._prior_variance[:, self.active])
         step = self.posterior.theta - self.theta
         curvature = likelihood.curvature
-        # Measured on the fitted log-odds, since near copies can trade their coefficients at no cost.
+        # Measured on the fitted log-odds, since near copies can trade their coefficients at no
+        # cost.
         length = np.sqrt(
             abs(np.vecdot(step, np.matvec(curvature, step))) / (curvature[:, 0, 0] + 1)
         )
@@ -196,7 +209,8 @@ class Search:
             (self.active < self._lasting) | (claim[self.active] > SETTINGS.gain_to_stay)
         ]
         idle = self._idle()
-        # Steps sit out the first round. One that got in before its slope would keep the slope's effect.
+        # Steps sit out the first round. One that got in before its slope would keep the slope's
+        # effect.
         held_back = (self._families[idle] == Family.STEP) & (self._clock == 1)
         worthy = idle[(claim[idle] > SETTINGS.gain_to_enter) & ~held_back]
         entering = worthy[np.sort(np.unique(self._groups[worthy], return_index=True)[1])][

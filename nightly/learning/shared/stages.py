@@ -1,4 +1,4 @@
-"""The default method: logit p = x·(β + δ[strategy]), so that strategies share what they have in common."""
+"""The default method: logit p = x·(β + δ[strategy]), so that strategies share what they can."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,6 +15,7 @@ from recovery.models.terms import Array
 
 
 def fit(examples: Examples) -> Regressions:
+    """Searches twice on a sample, and then fits the chosen terms on all rows."""
     arms = dict(examples.arms())
     pool = Pool(examples)
     odds = (examples.y.sum() + 1) / ((1 - examples.y).sum() + 1)

@@ -19,11 +19,13 @@ MAX_WEIGHTS = 50_000
 
 
 class TooManyStates(ValueError):
-    pass
+    """A point's `state` is too large to plan over."""
 
 
 class Space:
-    """A situation is a cell, a grid point and the allowed actions. A pair is a situation and an action.
+    """A situation is a cell, a grid point and the allowed actions.
+
+    A pair is a situation and an action.
 
     `basis` is (pairs, weights). `situation` and `pair` give those of each logged step.
     """
@@ -71,7 +73,7 @@ class Space:
         self.smooth = bool(self._axes)
 
     def choices(self) -> tuple[Array, Array]:
-        """(situations, actions) twice: which actions contend, and where none can, how often each was taken."""
+        """Gives which actions contend, and how often each was taken, as (situations, actions)."""
         visits = (self.basis @ self._visits).reshape(self._allowed.shape)
         patterns, place = np.unique(
             np.hstack([self._allowed, visits >= MIN_VISITS]), axis=0, return_inverse=True
@@ -90,6 +92,7 @@ class Space:
         return np.array(masks)[place], visits / (visits.sum(1, keepdims=True) + 1e-12)
 
     def plan(self, weights: Array, noise: float) -> Plan:
+        """Turns solved weights into the model that is published."""
         tables = zip(
             self._levels,
             weights.reshape(self._shape),

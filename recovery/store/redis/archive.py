@@ -1,4 +1,4 @@
-"""The folder to which a Redis log's older entries move, as Parquet files, and its model versions are copied.
+"""The folder that holds a Redis log's older entries, as Parquet, and its model versions.
 
 Each log has a folder of its own in the archive, named PREFIX.ID. The names of its files say what
 it holds, so it is still of use when Redis has lost its data.
@@ -37,22 +37,26 @@ class Manifest(msgspec.Struct):
     loose: bool = True
     """The files lie in the archive itself, where format 1 put them."""
     recovered: tuple[float, int] | None = None
-    """When Redis was last found to have lost data, and the position up to which the archive held it."""
+    """When Redis last lost data, and the position up to which the archive held it."""
 
     @property
     def last(self) -> int:
+        """It is the last position that has been archived."""
         return self.parts[-1] if self.parts else 0
 
 
 class Bookmark(msgspec.Struct):
-    """Where Redis stood when it was last tidied or rolled back, for the day on which it loses its data."""
+    """Where Redis stood when it was last tidied or rolled back, in case it loses its data."""
 
     position: int = 0
     hold: int = 0
 
 
 class Archive:
-    """The folder of the log at `address`. `confirm` is called just before a file changes, and raises if it must not."""
+    """The folder of the log at `address`.
+
+    `confirm` is called just before a file changes, and raises if it must not.
+    """
 
     def __init__(self, folder: Path, address: str, confirm: Callable[[], None]) -> None:
         self._address = address
@@ -70,7 +74,7 @@ class Archive:
         manifest.documents = sorted({*manifest.documents, *versions})
 
     def require(self, manifest: Manifest) -> None:
-        """Refuses a folder that lacks the files, so that none are added where the others are not."""
+        """Refuses a folder that lacks the files, so that no new ones are added to it."""
         with self._reading():
             for path in (
                 *map(self._part, manifest.parts),
@@ -79,7 +83,10 @@ class Archive:
                 path.stat()
 
     def gather_loose_files(self, manifest: Manifest) -> None:
-        """Brings in the files of format 1. Versions are copied, since another prefix may list the same file."""
+        """Brings in the files of format 1.
+
+        Versions are copied, since another prefix may list the same file.
+        """
         for path in map(self._part, manifest.parts):
             if not path.exists():
                 with self._reading():
@@ -139,14 +146,17 @@ class Archive:
                 rows.filter(~pl.col("position").is_in([*positions])).write_parquet(file)
 
     def get(self, name: str) -> bytes:
+        """Reads a document."""
         with self._reading():
             return self._document(name).read_bytes()
 
     def put(self, name: str, document: bytes) -> None:
+        """Writes a document."""
         with self._writing(self._document(name)) as file:
             file.write(document)
 
     def bookmark(self) -> Bookmark:
+        """Reads the bookmark, or gives a blank one."""
         file = self.folder / _BOOKMARK
         return (
             msgspec.json.decode(file.read_bytes(), type=Bookmark) if file.exists() else Bookmark()
@@ -199,7 +209,7 @@ class Archive:
 
     @contextmanager
     def _writing(self, path: Path) -> Iterator[BinaryIO]:
-        """The next holder of the lock removes all drafts, so one that stalls after `confirm` changes nothing."""
+        """The lock's next holder removes all drafts, so a writer that stalls changes nothing."""
         self._make_folder()
         with atomic.replacing(path, owner=self.folder) as file:
             yield file
@@ -212,7 +222,7 @@ def new_folder(prefix: str) -> str:
 
 
 def own_folder(archive: Path, prefix: str, address: str) -> str | None:
-    """Finds the folder that an empty Redis had before it lost its data, or that was left for it to take."""
+    """Finds the folder that an empty Redis once had, or that was left for it to take."""
     own = [
         folder.name
         for folder in _folders(archive, prefix)
@@ -225,13 +235,17 @@ def refuse_doubtful_files(archive: Path, prefix: str, address: str) -> None:
     """Refuses to begin an empty log beside files that may be its own, and may be another's."""
     if folders := _folders(archive, prefix):
         raise StoreRefused(
-            f"{address} is empty, but {folders[-1]} is the archive of {_address_in(folders[-1])}. If this Redis takes "
-            f"that one's place, delete the file `{_ADDRESS}` there. If not, set another `prefix` under [redis]."
+            f"{address} is empty, but {folders[-1]} is the archive of {_address_in(folders[-1])}. "
+            "If this Redis takes "
+            f"that one's place, delete the file `{_ADDRESS}` there. "
+            "If not, set another `prefix` under [redis]."
         )
     if any(archive.glob(_PARTS)):
         raise StoreRefused(
-            f"{address} is empty, but {archive} holds an archive of format 1. If it is this log's, move its files "
-            f"into {archive / _stem(prefix)}.0. If it is another's, first run `recovery check` with that log's config."
+            f"{address} is empty, but {archive} holds an archive of format 1. "
+            "If it is this log's, move its files "
+            f"into {archive / _stem(prefix)}.0. "
+            "If it is another's, first run `recovery check` with that log's config."
         )
 
 

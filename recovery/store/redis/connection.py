@@ -18,7 +18,10 @@ _SHARED_WITH_REPLICAS = ("username", "password", "socket_timeout", "socket_conne
 
 
 def connect(url: str, on_connect: Callable[[], None]) -> Redis:
-    """Makes a client, which connects when it is first used. `on_connect` follows every new connection."""
+    """Makes a client, which connects when it is first used.
+
+    `on_connect` follows every new connection.
+    """
 
     def greet(connection: Any) -> None:
         connection.on_connect()
@@ -42,6 +45,7 @@ def connect(url: str, on_connect: Callable[[], None]) -> Redis:
 
 
 def has_sentinels(url: str) -> bool:
+    """Says whether the URL names sentinels, and not the server itself."""
     return urlsplit(url).scheme.endswith("+sentinel")
 
 

@@ -1,4 +1,4 @@
-"""What a Redis server keeps on disk: whether that is all that we acknowledge, and how to clear it."""
+"""Whether a Redis server keeps all that we acknowledge, and how to clear its files."""
 
 import time
 from collections.abc import Callable
@@ -65,11 +65,15 @@ def durability(client: Any) -> Durability:
 
 
 def rewrite_files(client: Any) -> None:
-    """Has the server write its files anew from memory, and waits for that. A refusal is a ResponseError."""
+    """Has the server write its files anew from memory, and waits for that.
+
+    A refusal is a ResponseError.
+    """
     state = _once_idle(client)
     if state.get("aof_enabled"):
         _rewrite(client, "BGREWRITEAOF", "aof_last_bgrewrite_status")
-    # Nothing tells whether an old snapshot lies about, so any server that keeps files writes a new one.
+    # Nothing tells whether an old snapshot lies about, so any server that keeps files writes a new
+    # one.
     if state.get("aof_enabled") or state.get("rdb_saves") or _setting(client, "save") != "":
         _rewrite(client, "BGSAVE", "rdb_last_bgsave_status")
 

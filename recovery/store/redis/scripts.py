@@ -22,9 +22,13 @@ LOCK_LOST = "RECOVERY_LOCK_LOST"  # The error when another process has taken the
 # Arguments travel as one MessagePack string, since redis-py packs each argument in Python.
 _PRELUDE = f"""
 local p, folder, locks, urgent, given = unpack(cmsgpack.unpack(ARGV[1]))
-if folder ~= '' and redis.call('GET', p..'folder') ~= folder then return redis.error_reply('{CHANGED}') end
+if folder ~= '' and redis.call('GET', p..'folder') ~= folder then
+    return redis.error_reply('{CHANGED}')
+end
 for name, token in pairs(locks) do
-    if redis.call('GET', p..'holder:'..name) ~= token then return redis.error_reply('{LOCK_LOST}') end
+    if redis.call('GET', p..'holder:'..name) ~= token then
+        return redis.error_reply('{LOCK_LOST}')
+    end
 end
 -- A full Redis lets a script go on writing once it has begun with a deletion.
 if urgent then redis.call('DEL', p..'nothing') end
@@ -51,13 +55,16 @@ class Script(NamedTuple):
 
     @property
     def text(self) -> str:
+        """It is the whole script, as Redis gets it."""
         return _PRELUDE + self.body
 
 
 RECALL = Script("""
     local call_ids, ids, hold, latest = unpack(given)
     local histories, bodies = {}, {}
-    for i, call in ipairs(call_ids) do histories[i] = redis.call('HGET', p..'call:'..call, 'history') end
+    for i, call in ipairs(call_ids) do
+        histories[i] = redis.call('HGET', p..'call:'..call, 'history')
+    end
     for i, id in ipairs(ids) do
         local at = redis.call('HGET', p..'ids', id)
         bodies[i] = at and cmsgpack.unpack(packed_at(at))[3]
@@ -88,8 +95,8 @@ APPEND = Script(
     local taken, last = {}, tonumber(redis.call('GET', p..'position') or 0)
     for _, entry in ipairs(given) do
         local id, call, body, step, history = unpack(entry)
-        if redis.call('HEXISTS', p..'ids', id) == 0
-            and (step == 0 or step > tonumber(redis.call('HGET', p..'call:'..call, 'step') or 0)) then
+        local reached = tonumber(redis.call('HGET', p..'call:'..call, 'step') or 0)
+        if redis.call('HEXISTS', p..'ids', id) == 0 and (step == 0 or step > reached) then
             last = last + 1
             insert(id, call, body, step, history, last)
             taken[#taken + 1] = id
@@ -122,7 +129,9 @@ REMOVE = Script(
             redis.call('ZREM', p..'entries', packed)
             if redis.call('HGET', p..'ids', id) == at then redis.call('HDEL', p..'ids', id) end
             redis.call('HDEL', key, at)
-            if redis.call('HLEN', key) == 2 * redis.call('HEXISTS', key, 'step') then redis.call('DEL', key) end
+            if redis.call('HLEN', key) == 2 * redis.call('HEXISTS', key, 'step') then
+                redis.call('DEL', key)
+            end
         end
     end
     """,
@@ -161,7 +170,9 @@ IDENTIFY = Script(
 CLAIM = Script(
     """
     local format, name, unpurged = unpack(given)
-    if redis.call('TYPE', p..'log').ok == 'stream' then redis.call('RENAME', p..'log', p..'log-to-upgrade') end
+    if redis.call('TYPE', p..'log').ok == 'stream' then
+        redis.call('RENAME', p..'log', p..'log-to-upgrade')
+    end
     if redis.call('GET', p..'format') == '1' then
         redis.call('SET', p..'log', 'upgraded')
         redis.call('HSET', p..'documents', unpurged, '[]')
@@ -180,7 +191,8 @@ UPGRADE_SOME = Script(
     local found = redis.call('XRANGE', stream, '-', '+', 'COUNT', given)
     for _, item in ipairs(found) do
         local f, at = item[2], string.sub(item[1], 1, -3)
-        redis.call('ZADD', p..'entries', at, cmsgpack.pack({f[2], f[4], f[6], tonumber(f[8]), f[10], tonumber(at)}))
+        local entry = {f[2], f[4], f[6], tonumber(f[8]), f[10], tonumber(at)}
+        redis.call('ZADD', p..'entries', at, cmsgpack.pack(entry))
         redis.call('XDEL', stream, item[1])
     end
     if #found == 0 then redis.call('DEL', stream) end

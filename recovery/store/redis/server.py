@@ -1,4 +1,4 @@
-"""One Redis server: scripts that are acknowledged only once they are safe, and locks that fence their holders."""
+"""One Redis server: writes that count only once they are safe, and locks that fence."""
 
 import threading
 import time
@@ -48,7 +48,10 @@ class RedisLink:
         self.awaits_replica = False
 
     def verify(self) -> list[str]:
-        """Refuses a server that may lose acknowledged writes. Gives the settings that it had to take on trust."""
+        """Refuses a server that may lose acknowledged writes.
+
+        Gives the settings that it had to take on trust.
+        """
         with self._reaching():
             found = persistence.durability(self._client)
         if self._options.accept_data_loss:
@@ -63,14 +66,16 @@ class RedisLink:
         vouched = "durability" in self._options.vouch_for
         if unverified and not vouched:
             raise StoreRefused(
-                f"{self.address} hides its settings, so these could not be verified: {', '.join(unverified)}. "
-                'If your host keeps every acknowledged write, set `vouch_for = ["durability"]` under [redis].'
+                f"{self.address} hides its settings, so these could not be verified: "
+                f"{', '.join(unverified)}. "
+                "If your host keeps every acknowledged write, "
+                'set `vouch_for = ["durability"]` under [redis].'
             )
         self.awaits_replica = self._has_sentinels or (found.has_replicas and not vouched)
         return unverified
 
     def run(self, script: Script, given: object, urgent: bool = False) -> Any:
-        """Runs a script. A write fails if this thread has lost a lock; an `urgent` one ignores `maxmemory`."""
+        """Runs a script. A write needs this thread's locks, and if `urgent` no free memory."""
         return self._run(script, given, urgent, self._held.tokens if script.writes else {})
 
     def read(self, command: str, key: str, *arguments: str) -> Any:
@@ -123,7 +128,7 @@ class RedisLink:
             lease(0)
 
     def rewrite_files(self) -> None:
-        """Has the server, and the replicas that its sentinels know, drop deleted data from their files."""
+        """Has the server and its sentinels' replicas drop deleted data from their files."""
         with self._reaching():
             replicas = connection.replicas(self._client)
             if replicas:
@@ -136,14 +141,17 @@ class RedisLink:
             except ResponseError as error:
                 if "erasure" not in self._options.vouch_for:
                     raise StoreRefused(
-                        f"{self.address} will not rewrite its files: {_cause(error)}. Allow INFO, BGREWRITEAOF and "
-                        'BGSAVE or, if your host rewrites them, add "erasure" to `vouch_for` under [redis].'
+                        f"{self.address} will not rewrite its files: {_cause(error)}. "
+                        "Allow INFO, BGREWRITEAOF and "
+                        "BGSAVE or, if your host rewrites them, "
+                        'add "erasure" to `vouch_for` under [redis].'
                     ) from None
             finally:
                 for replica in replicas:
                     replica.close()
 
     def close(self) -> None:
+        """Closes the connections."""
         self._client.close()
 
     def _run(
@@ -178,7 +186,8 @@ class RedisLink:
         if reached < copies:
             self._distrust()
             raise StoreUnavailable(
-                f"No replica of {self.address} confirmed the write, so a failover could lose it. Start a replica."
+                f"No replica of {self.address} confirmed the write, so a failover could lose it. "
+                "Start a replica."
             )
         return reply
 
@@ -195,7 +204,8 @@ class RedisLink:
                 raise LogChanged(f"{self.address} was emptied while in use. Try again.") from None
             if scripts.LOCK_LOST in str(error):
                 raise StoreRefused(
-                    f"This process was silent for over {LEASE_SECONDS} s, and another took over its work. "
+                    f"This process was silent for over {LEASE_SECONDS} s, "
+                    "and another took over its work. "
                     "It has changed nothing since. Run it again if need be."
                 ) from None
             raise StoreUnavailable(

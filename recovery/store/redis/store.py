@@ -44,6 +44,8 @@ _logger = logging.getLogger("recovery")
 
 
 class RedisStore(Store):
+    """It checks the server anew whenever it has lost sight of it."""
+
     def __init__(self, url: str, archive_root: Path, options: RedisSection) -> None:
         self._server = RedisLink(url, options)
         self._archive_root = archive_root
@@ -151,7 +153,10 @@ class RedisStore(Store):
         return self._server.lock(name)
 
     def tidy(self, now: float) -> None:
-        """Moves closed days and old versions to the archive. A full Redis gives up the open day too."""
+        """Moves closed days and old versions to the archive.
+
+        A full Redis gives up the open day too.
+        """
         self._ensure_open()
         with self._changing_archive() as manifest:
             position = self.position()
@@ -180,11 +185,13 @@ class RedisStore(Store):
         warnings = []
         if unverified := self._server.verify():
             warnings.append(
-                f"You vouch for what Redis hides, and could not be verified: {', '.join(unverified)}."
+                "You vouch for what Redis hides, and could not be verified: "
+                f"{', '.join(unverified)}."
             )
         if self._server.is_full():
             warnings.append(
-                "Redis is full, so nothing is logged. Run `recovery nightly`, and raise `maxmemory`."
+                "Redis is full, so nothing is logged. "
+                "Run `recovery nightly`, and raise `maxmemory`."
             )
         if manifest.recovered and time.time() < manifest.recovered[0] + LOSS_SHOWN_SECONDS:
             warnings.append(_loss(manifest.recovered[1]))
@@ -224,7 +231,7 @@ class RedisStore(Store):
         server.trusted = True
 
     def _first_folder(self, is_empty: bool) -> str:
-        """A backup that is restored after a loss fills up the archive that is left, so that none is abandoned."""
+        """A backup that is restored after a loss takes over the archive that is left."""
         if not is_empty:
             return archive.new_folder(self._prefix)
         if self._server.folder:
@@ -235,7 +242,9 @@ class RedisStore(Store):
         return own or archive.new_folder(self._prefix)
 
     def _catch_up_with_archive(self, manifest: Manifest, position: int) -> None:
-        """An archive that is ahead of Redis means that Redis has lost data. The log goes on from the archive.
+        """An archive that is ahead of Redis means that Redis has lost data.
+
+        The log goes on from the archive.
 
         It goes on past the positions that were lost, or new labels would count as already learned.
         """
@@ -286,7 +295,10 @@ class RedisStore(Store):
         return entries
 
     def _archive_versions(self, manifest: Manifest) -> None:
-        """Every version is copied, so that a model outlives a loss of Redis. Only old ones leave Redis."""
+        """Every version is copied, so that a model outlives a loss of Redis.
+
+        Only old ones leave Redis.
+        """
         latest = int(self.get(LATEST) or 0)
         names = [name for name in self._open_documents() if name.startswith(VERSION)]
         versions = [name for name in names if int(name.removeprefix(VERSION)) <= latest]
@@ -304,7 +316,7 @@ class RedisStore(Store):
         return sorted(map(bytes.decode, self._read("HKEYS", "documents")))
 
     def _open_page(self, after: int, size: int) -> tuple[Manifest, list[Entry]]:
-        """Gives entries that are still in Redis, and the manifest as it stood once they were read."""
+        """Gives entries that are still in Redis, and the manifest as it stood after them."""
         entries: list[Entry] = []
         while True:
             manifest, packed = self._run(
@@ -368,6 +380,8 @@ def _from_lua(packed: bytes) -> Entry:
 
 def _loss(position: int) -> str:
     return (
-        f"Redis lost its data. The log goes on from the archive, which ended at position {position:,}; "
-        "later events are gone. Find out why, and see docs/operations.md on backups after such a loss."
+        "Redis lost its data. "
+        f"The log goes on from the archive, which ended at position {position:,}; "
+        "later events are gone. "
+        "Find out why, and see docs/operations.md on backups after such a loss."
     )
