@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from statsmodels.stats.proportion import proportion_confint
+from scipy.stats import binomtest
 
 from nightly import evaluate, retrain
 from nightly.analysis import intervals
@@ -18,13 +18,12 @@ OPEN_BANDIT = Reading({"strategy": "item_id", "success": "click", "propensity": 
 
 def test_a_plain_rate_has_wilsons_interval_and_clusters_widen_it():
     y = np.repeat([1.0, 0.0], [30, 70])
-    plain, clustered = intervals.rate(y, np.arange(100)), intervals.rate(y, np.arange(100) // 10)
-    assert (plain.lower, plain.upper) == pytest.approx(
-        proportion_confint(30, 100, method="wilson"), abs=1e-4
-    )
-    assert (clustered.lower, clustered.upper) == pytest.approx(
-        proportion_confint(3, 10, method="wilson"), abs=1e-4
-    )
+    rate = intervals.weighted(y, np.ones(100))
+    plain, clustered = rate.interval(np.arange(100)), rate.interval(np.arange(100) // 10)
+    of_turns = binomtest(30, 100).proportion_ci(method="wilson")
+    of_calls = binomtest(3, 10).proportion_ci(method="wilson")
+    assert (plain.lower, plain.upper) == pytest.approx(of_turns, abs=1e-4)
+    assert (clustered.lower, clustered.upper) == pytest.approx(of_calls, abs=1e-4)
 
 
 def test_intervals_cover_the_truth_under_a_skewed_policy_and_clustered_calls():
