@@ -1,6 +1,6 @@
 """Columns of logged features, whose types may be mixed, read as scoring reads one value."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,17 @@ from recovery.models.terms import Array
 
 
 def of_records(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> pl.DataFrame:
-    """Makes a column of each name.
+    """Makes a column of each name."""
+    return pl.DataFrame([of_values(name, [row.get(name) for row in records]) for name in names])
 
-    Unlike polars, it takes a name whose values are of several types.
-    """
-    columns = []
-    for name in names:
-        values = [record.get(name) for record in records]
-        types = {*map(type, values)} - {type(None)}
-        if len(types) > 1:
-            convert = float if types <= {bool, int, float} else level
-            values = [None if value is None else convert(value) for value in values]
-        columns.append(pl.Series(name, values, strict=False))
-    return pl.DataFrame(columns)
+
+def of_values(name: str, values: Collection[Any]) -> pl.Series:
+    """Makes a column. Unlike polars, it takes values of several types."""
+    types = {*map(type, values)} - {type(None)}
+    if len(types) > 1:
+        convert = float if types <= {bool, int, float} else level
+        values = [None if value is None else convert(value) for value in values]
+    return pl.Series(name, [*values], strict=False)
 
 
 def numbers(column: pl.Series) -> Array:

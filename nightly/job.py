@@ -11,9 +11,8 @@ from recovery.log import erasure
 from recovery.protocol.messages import RECOVERY
 
 LOCK = "nightly"
-LONGEST_GAP = (
-    180 * 86_400
-)  # seconds between two runs, past which the clock is more likely wrong than right
+# Seconds between two runs, past which the clock is more likely wrong than right.
+LONGEST_GAP = 180 * 86_400
 PROBATION = 3 * 86_400  # seconds for which retention then waits, since erasure cannot be undone
 
 _LEAPT_AT = "clock-leapt-at"

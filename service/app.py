@@ -16,6 +16,7 @@ from service.api.operations import OPERATIONS, Invocation, Operation
 from service.dashboard import site
 from service.http import requests, responses
 from service.http.requests import TextConverter
+from service.http.routing import Application
 from service.http.service import EXTENSION, Service, current_service
 from service.webhooks import dialogflow, twilio
 
@@ -24,7 +25,7 @@ _logger = logging.getLogger(__name__)
 
 def create_app(service: Service) -> Flask:
     """Puts together the API, the webhooks, the health checks and the dashboard."""
-    app = Flask(__name__, static_folder=None)
+    app = Application(__name__)
     app.extensions[EXTENSION] = service
     app.config["MAX_CONTENT_LENGTH"] = limits.BODY_BYTES
     app.url_map.merge_slashes = False

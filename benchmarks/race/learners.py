@@ -173,8 +173,7 @@ class BayesianBandits(Uniform):
         return bounds
 
     def learn(self, rows, arms, successes):
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # Two Newton steps a night do not meet its tolerance.
+        with warnings.catch_warnings(action="ignore"):
+            # Two Newton steps a night do not meet its tolerance.
             self.model.partial_fit(self.design(rows, arms), successes)
         self.model.decay(self.forgetting)

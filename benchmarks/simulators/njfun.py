@@ -14,17 +14,19 @@ from recovery.events import Features
 Policy = Callable[[str, Features], str | None]
 """From a point's name and the state to an action."""
 
+# Chance that an answer gives a value, by the prompt's initiative.
 HEARD = {
     "system": 0.92,
     "open": 0.86,
-}  # chance that an answer gives a value, by the prompt's initiative
+}
 RIGHT = {"system": 0.85, "open": 0.78}  # chance that the value is right
 VOLUNTEERED = 0.6  # chance that an answer to an open prompt also gives each later attribute
 POOR_LINES, POOR_PENALTY = 0.3, 0.15  # share of callers who are recognised worse, and by how much
+# Low, medium, high; by whether right.
 CONFIDENCE = {
     True: (0.08, 0.22, 0.70),
     False: (0.55, 0.30, 0.15),
-}  # low, medium, high; by whether right
+}
 MISHEARD = 0.05  # chance that a yes is taken for a no, or a no for a yes
 IMPATIENCE = 0.007  # chance of hanging up at a prompt, times the number of prompts so far
 DENIED = 4  # the value of `conf` after a no

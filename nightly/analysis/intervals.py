@@ -10,6 +10,8 @@ from nightly.analysis.findings import Comparison, Interval
 from recovery.models.scorer import Z95
 from recovery.models.terms import Array
 
+_NO_VARIANCE = 1e-20  # What rounding leaves of a variance of 0.
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -68,18 +70,22 @@ def rate(rows: pl.DataFrame, column: str = "y") -> Interval | None:
 def compare(y: Array, is_second: Array, calls: Array) -> Comparison:
     """Tests two groups' rates against each other, as a regression with errors clustered by call."""
     from statsmodels.regression.linear_model import OLS
+    from statsmodels.stats.proportion import confint_proportions_2indep, test_proportions_2indep
 
     first = weighted(y, 1.0 - is_second)
     second = weighted(y, 1.0 * is_second)
     difference = second.value - first.value
-    interval = Interval(difference, difference, difference)
-    p_value = 1.0
-    if _variance(second.influence - first.influence, calls):
+    if _variance(second.influence - first.influence, calls) > _NO_VARIANCE:
         x = np.column_stack([np.ones(len(y)), is_second])
         clusters = {"groups": calls, "use_correction": False}
         fit = OLS(y, x, hasconst=True).fit("qr", cov_type="cluster", cov_kwds=clusters)
         interval = Interval(difference, *fit.conf_int()[1].tolist())
         p_value = float(fit.pvalues[1])
+    else:  # All calls of a group are alike, so each counts as one trial.
+        seconds, firsts = (len(np.unique(calls[is_second == which])) for which in (True, False))
+        counts = (second.value * seconds, seconds, first.value * firsts, firsts)
+        interval = Interval(difference, *map(float, confint_proportions_2indep(*counts)))
+        p_value = float(test_proportions_2indep(*counts).pvalue) if difference else 1.0
     return Comparison(first.interval(calls), second.interval(calls), interval, p_value)
 
 

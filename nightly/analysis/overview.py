@@ -70,9 +70,8 @@ def fit_curve(days: Array, rates: Array, counts: Array) -> Curve | None:
         span / 3,
     ]
     try:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # A flat curve has no covariance, which is not needed.
+        with warnings.catch_warnings(action="ignore"):
+            # A flat curve has no covariance, which is not needed.
             (a, b, c, middle), _ = curve_fit(
                 lambda day, a, b, c, middle: a + b * expit(c * (day - middle)),
                 days,

@@ -89,7 +89,9 @@ def _calibration(rows: pl.DataFrame) -> list[Bin]:
     rows = rows.drop_nulls(["estimate", "y"])
     count = min(BINS, len(rows) // BIN_ROWS)
     parts = [rows] if count else []
-    if count > 1:
+    if rows["estimate"].n_unique() <= count:
+        parts = rows.sort("estimate").partition_by("estimate")
+    elif count > 1:
         from sklearn.preprocessing import KBinsDiscretizer
 
         binner = KBinsDiscretizer(

@@ -103,9 +103,8 @@ def _why_blind(call: Call) -> Label | None:
     skips_turns = last > len(call.missed)
     if call.reports and not skips_turns:  # The bot reports every turn, and they all failed.
         return None
-    if (
-        end and not end.success and (end.hung_up or not skips_turns)
-    ):  # It ended at its last non-understanding.
+    if end and not end.success and (end.hung_up or not skips_turns):
+        # It ended at its last non-understanding.
         return None
     return UNENDED
 

@@ -68,11 +68,8 @@ def _of_number(column: pl.Series, kind: Kind | None, tails: float, cuts: int) ->
         )
         return
     bottom, top = _inner(ordered, tails)
-    if (
-        bottom == top
-        # It is nearly constant, so what matters is in the few other values, which a sample may
-        # miss.
-    ):
+    if bottom == top:
+        # It is nearly constant, so what matters is in the few other values. A sample may miss them.
         others = _inner(np.sort(values[values != top]), SETTINGS.rare_tails)
         sample = values
         bottom = min(bottom, others[0])

@@ -15,7 +15,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from nightly.columns import levels
+from nightly.columns import levels, of_values
 from nightly.learning import methods, predict
 from nightly.learning.effects import listed_terms
 from nightly.learning.examples import Examples
@@ -114,8 +114,12 @@ class StepwiseLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignor
 def _column(values: Any) -> pl.Series:
     """Takes a column of either library, with null for whatever is missing."""
     if not isinstance(values, pl.Series):
-        values = pl.Series(values.astype(object).where(values.notna(), None).tolist(), strict=False)
+        is_category = values.dtype == "category"
+        values = of_values(str(values.name), values.astype(object).where(values.notna(), None))
+        values = levels(values) if is_category else values
     column: pl.Series = values
     if column.dtype.is_float():
+        if column.is_infinite().any():
+            raise ValueError(f"The column {column.name!r} holds infinity. Use NaN where unknown.")
         return column.fill_nan(None)
     return column if column.dtype.is_numeric() or column.dtype == pl.Boolean else levels(column)

@@ -17,9 +17,8 @@ from recovery.models.terms import Array
 CHUNK = 2048
 JITTER = 1e-10
 
-_quiet = np.errstate(
-    invalid="ignore"
-)  # OpenBLAS now and then raises this flag on a product that is sound.
+# OpenBLAS now and then raises this flag on a product that is sound.
+_quiet = np.errstate(invalid="ignore")
 
 
 class Rows(NamedTuple):

@@ -28,9 +28,8 @@ def one_sided(task: Task, everything: Decisions, labelled: Decisions) -> str | N
     blind = everything.rows["why"].is_in([labels.UNENDED.why, labels.UNNUMBERED.why]).sum()
     if not len(labelled):
         return f"None of the {len(everything):,} decisions has a label yet. {task.remedy}."
-    if len(reviewed) >= max(
-        1, len(live)
-    ):  # People label this line, and the bot's reports hardly matter.
+    if len(reviewed) >= max(1, len(live)):
+        # People label this line, and the bot's reports hardly matter.
         return None
     if "success" not in live and (
         len(live) + blind >= ENOUGH or len(live) + len(reviewed) == len(labelled)
@@ -63,9 +62,8 @@ def surprise(task: Task, serving: Regressions, fresh: Decisions) -> str | None:
             f"{rate:.0%} of {len(fresh):,} new labels are successes, "
             f"where {expected:.0%} were expected"
         )
-    excess = (
-        (p - y) @ logit / (spread @ logit**2 + 1e-9) ** 0.5
-    )  # Spiegelhalter's test, for log loss.
+    # Spiegelhalter's test, for log loss.
+    excess = (p - y) @ logit / (spread @ logit**2 + 1e-9) ** 0.5
     if excess > SURPRISE and predict.log_loss(y, p).mean() > np.log(2) + 0.02:
         return f"the serving model predicts {len(fresh):,} new labels worse than a coin"
     return None

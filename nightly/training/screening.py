@@ -105,9 +105,8 @@ class Screen:
             )
         elif surprise:
             screening.confirmed = True
-        elif (
-            held
-        ):  # The labels since are normal, or are of a kind that could never confirm the held ones.
+        elif held:
+            # The labels since are normal, or are of a kind that could never confirm the held ones.
             screening.broken.append(held)
 
     def _evidence(self, judged: Decisions) -> reversals.InversionEvidence:

@@ -190,8 +190,7 @@ def _flush_and_end(number: int, _: object) -> None:
             max(0.0, deadline - time.monotonic())
         ):
             outbox._drop_all("the service could not be reached before the process was stopped")
-    if (
-        signal.getsignal(signal.SIGTERM) is _flush_and_end
-    ):  # Else a later handler has called this one.
+    if signal.getsignal(signal.SIGTERM) is _flush_and_end:
+        # Else a later handler has called this one.
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)

@@ -4,7 +4,11 @@ import re
 from datetime import time
 from functools import cached_property
 from pathlib import Path
+from types import NoneType
+from typing import get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from msgspec.structs import fields
 
 from constraints import Kind, Rule, RuleError, suggestion
 from recovery import limits
@@ -12,7 +16,7 @@ from recovery.config.menu import Baseline, Menu
 from recovery.config.schema import PointSection, Schema, require_known
 from recovery.errors import ConfigError, NotFound
 from recovery.history import NO_STRATEGY, built_in_kinds
-from recovery.protocol.messages import GROUNDING, RECOVERY
+from recovery.protocol.messages import RECOVERY
 
 
 class Config(Schema, kw_only=True, frozen=True, dict=True, eq=False):
@@ -76,14 +80,16 @@ class Config(Schema, kw_only=True, frozen=True, dict=True, eq=False):
     def menus(self) -> dict[str, Menu]:
         """It holds each decision point's actions and rules, by the point's name."""
         menus = {RECOVERY: Menu("strategies", self.strategies, self._rule)}
-        for name in self.__struct_fields__:
-            if isinstance(section := getattr(self, name), PointSection):
+        own_sections = self._points_with_own_section()
+        for name in own_sections:
+            if section := getattr(self, name):
                 menus[name] = Menu(f"{name}.actions", section.offered(name), self._rule)
+        reserved = [RECOVERY, *own_sections]
         for name, section in self.points.items():
             place = f"points.{name}"
-            if name in (RECOVERY, GROUNDING) or not re.fullmatch(r"[\w-]+", name):
+            if name in reserved or not re.fullmatch(r"[\w-]+", name):
                 raise ConfigError(
-                    f"{place}: use letters, digits, - and _, and not `{RECOVERY}` or `{GROUNDING}`."
+                    f"{place}: use letters, digits, - and _, and not `{'` or `'.join(reserved)}`."
                 )
             menus[name] = Menu(place, section.offered(place), self._rule)
         return menus
@@ -93,8 +99,17 @@ class Config(Schema, kw_only=True, frozen=True, dict=True, eq=False):
         if point in self.menus:
             return self.menus[point]
         point = point[: limits.NAME_LENGTH]
-        section = f"[{point}]" if point == GROUNDING else f"[points.{point}]"
+        section = f"[{point}]" if point in self._points_with_own_section() else f"[points.{point}]"
         raise NotFound(f"The config has no {section}.{suggestion(point, self.menus) or ' Add it.'}")
+
+    def _points_with_own_section(self) -> list[str]:
+        """Names those that the schema declares, as a field of type `SomePointSection | None`."""
+        return [
+            field.name
+            for field in fields(self)
+            if NoneType in get_args(field.type)
+            and issubclass(get_args(field.type)[0], PointSection)
+        ]
 
     def check(self) -> None:
         """Raises a ConfigError at the first part that cannot be used."""

@@ -55,7 +55,7 @@ class Journal:
         self._store = store
         self._use_version = use_version
         self._clock = clock
-        self._writer = Writer(store, self.follow)
+        self._writer = Writer(store)
         self._serving: bytes | None = None
         self._stored: OrderedDict[str, bytes] = OrderedDict()
         self._unlogged: OrderedDict[str, bytes] = OrderedDict()
@@ -70,13 +70,14 @@ class Journal:
     def log(
         self, call_id: str, event_id: str | None, compose: Compose[T], patience: float
     ) -> Receipt[T]:
-        """Waits for the store `patience` seconds at most.
+        """Waits `patience` seconds at most for each answer of the store.
 
-        The time spent composing is not counted.
+        Neither composing nor losing a step to another request of the call counts against that.
         """
         stored = self._stored.get(call_id)
+        serving = self._serving
         while True:
-            proposal = Proposal(call_id, event_id, history=stored, serving=self._serving)
+            proposal = Proposal(call_id, event_id, history=stored, serving=serving)
             receipt: Receipt[T] = Receipt()
             refusal = None
             try:
@@ -92,7 +93,6 @@ class Journal:
                 self._note_outage(error, monotonic() - start, proposal, receipt.answer is not None)
                 receipt.failure = error
                 return receipt
-            patience -= monotonic() - start
             found = proposal.found
             assert found
             if proposal.taken and proposal.entry and proposal.entry.history:
@@ -100,14 +100,17 @@ class Journal:
                 return receipt
             if event_id in found.bodies:
                 return Receipt(earlier=events.decoder.decode(found.bodies[event_id]))
-            if refusal and proposal.is_current(found):
-                raise refusal
+            if proposal.is_current(found):
+                if refusal:
+                    raise refusal
+                patience = max(0.0, patience - (monotonic() - start))  # Nothing new was learned.
             stored = found.histories.get(call_id)
+            serving = found.serving
 
     def follow(self, serving: bytes | None) -> None:
         """Has the engine use the version that the store names."""
-        if serving != self._serving:
-            with self._following:
+        with self._following:
+            if serving != self._serving:
                 self._use_version(serving)
                 self._serving = serving
 
@@ -134,19 +137,40 @@ class Journal:
 
     def _submit(self, proposal: Proposal, patience: float) -> None:
         """An outage leaves gaps in calls, so it is logged before anything that follows it."""
-        start = monotonic()
         if outage := self._outage:
             self._close_outage(outage, patience)
-        self._writer.submit(proposal, max(0.0, patience - (monotonic() - start)))
+        self._writer.submit(proposal, patience)
+        assert proposal.found
+        if not proposal.taken and proposal.found.serving != self._serving:
+            self._follow_within(proposal.found.serving, patience)
+
+    def _follow_within(self, serving: bytes | None, patience: float) -> None:
+        """A version that is slow to load is no outage: the earlier one serves until it is ready."""
+        failures: list[Exception] = []
+
+        def load() -> None:
+            try:
+                self.follow(serving)
+            except Exception as error:
+                failures.append(error)
+
+        loader = threading.Thread(target=load, name="loader", daemon=True)
+        loader.start()
+        loader.join(min(patience, threading.TIMEOUT_MAX))
+        if failures:
+            raise failures[0]
 
     def _close_outage(self, outage: Outage, patience: float) -> None:
         start = monotonic()
         record = records.entry(msgspec.structs.replace(outage, time=self._clock()))
+        serving = self._serving
         while True:
-            proposal = Proposal("", record.id, record, serving=self._serving)
+            proposal = Proposal("", record.id, record, serving=serving)
             self._writer.submit(proposal, max(0.0, patience - (monotonic() - start)))
-            if proposal.taken or (proposal.found and record.id in proposal.found.bodies):
+            assert proposal.found
+            if proposal.taken or record.id in proposal.found.bodies:
                 break
+            serving = proposal.found.serving
         with self._noting_outage:
             if self._outage is outage:
                 self._outage = None

@@ -5,7 +5,6 @@ that each entry was made from what the store still holds, and appends those that
 """
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
@@ -57,11 +56,10 @@ class _Waiter:
 
 
 class Writer:
-    """Writes proposals. `on_serving` is told, before each commit, which version is serving."""
+    """Writes proposals to a store."""
 
-    def __init__(self, store: Store, on_serving: Callable[[bytes | None], None]) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._on_serving = on_serving
         now_and_after_fork(self, Writer._reset)
 
     def _reset(self) -> None:
@@ -137,7 +135,6 @@ class Writer:
         call_ids = [proposal.call_id for proposal in proposals]
         event_ids = [proposal.event_id for proposal in proposals if proposal.event_id]
         found = self._store.recall(call_ids, event_ids)
-        self._on_serving(found.serving)
         now = monotonic()
         writing: dict[str, _Waiter] = {}
         entries = []

@@ -61,10 +61,10 @@ class Point(ABC, Generic[View]):
     def settle(self, decided: Decided, view: View, history: History) -> None:
         """Notes what was chosen, in the record and in the history."""
 
-    def answer(self, common: Answer, decided: Decided, view: View) -> Answer:
+    def answer(self, basics: Answer, decided: Decided, view: View) -> Answer:
         """Adds to the fields that every answer has."""
         return Choice(
-            action=decided.action, values=self._allowed_values(decided, view), **asdict(common)
+            action=decided.action, values=self._allowed_values(decided, view), **asdict(basics)
         )
 
     def follow_up(self, answer: Answer, ask: Callable[[str], Answer]) -> None:

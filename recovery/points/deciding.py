@@ -54,7 +54,7 @@ def decide(
 def answer_to(point: Point[View], decided: Decided, slots: Features, view: View) -> Answer:
     """Tells the bot of a decision."""
     action = point.menu.actions.get(decided.action or "")
-    common = Answer(
+    basics = Answer(
         decision_id=decided.id,
         prompt=decided.wording and fill(decided.wording, slots),
         propensity=decided.propensity,
@@ -66,7 +66,7 @@ def answer_to(point: Point[View], decided: Decided, slots: Features, view: View)
         suggested=decided.suggested,
         ignored=decided.ignored,
     )
-    return point.answer(common, decided, view)
+    return point.answer(basics, decided, view)
 
 
 def _before_the_choice(

@@ -73,13 +73,13 @@ class GroundingPoint(Point[Belief]):
         if self._rejects(decided.action) and decided.turn == history.last_turn:
             history.awaiting = True
 
-    def answer(self, common: Answer, decided: Decided, view: Belief) -> Grounding:
+    def answer(self, basics: Answer, decided: Decided, view: Belief) -> Grounding:
         return Grounding(
             action=decided.action,
             probability=view.states[self._states[0]],
             states=view.states,
             values=self._allowed_values(decided, view),
-            **asdict(common),
+            **asdict(basics),
         )
 
     def follow_up(self, answer: Answer, ask: Callable[[str], Answer]) -> None:

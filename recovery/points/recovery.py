@@ -73,10 +73,10 @@ class RecoveryPoint(Point[Scores]):
         if decided.action in self._tried:
             decided.estimate = round(view[decided.action].estimate, ESTIMATE_DIGITS)
 
-    def answer(self, common: Answer, decided: Decided, view: Scores) -> Decision:
+    def answer(self, basics: Answer, decided: Decided, view: Scores) -> Decision:
         candidates = [view[name] for name in decided.allowed if name in view]
         return Decision(
-            strategy=decided.action, candidates=candidates, cap=self._cap, **asdict(common)
+            strategy=decided.action, candidates=candidates, cap=self._cap, **asdict(basics)
         )
 
     def _is_tried(self, strategy: str, fit: Regression) -> bool:

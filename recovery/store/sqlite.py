@@ -275,9 +275,8 @@ class SqliteStore(Store):
             )
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA synchronous = {self._synchronous}")
-        connection.execute(
-            "PRAGMA fullfsync = ON"
-        )  # On macOS a plain sync stops at the drive's cache.
+        # On macOS a plain sync stops at the drive's cache.
+        connection.execute("PRAGMA fullfsync = ON")
         connection.execute("PRAGMA secure_delete = ON")
         if not tables:
             connection.executescript(_SCHEMA)

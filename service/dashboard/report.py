@@ -26,7 +26,7 @@ def render(engine: Engine, findings: Findings) -> str:
     """Renders every summary with the dashboard's own templates."""
     app = Flask(__name__, static_folder=None)
     app.register_blueprint(templated_blueprint(app))
-    common = {
+    of_every_page = {
         "config": engine.config,
         "version": engine.policies.version,
         "findings": findings,
@@ -35,7 +35,11 @@ def render(engine: Engine, findings: Findings) -> str:
     }
     with app.app_context():
         sections = [
-            Markup(render_template(summary.template, **common, **summary.context(engine, findings)))
+            Markup(
+                render_template(
+                    summary.template, **of_every_page, **summary.context(engine, findings)
+                )
+            )
             for summary in (OVERVIEW, *summaries_of_points(engine.config))
         ]
         style = _inline("dashboard.css")

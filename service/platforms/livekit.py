@@ -48,9 +48,8 @@ class Recovery:
     ) -> None:
         """Raises only StopResponse, once it has spoken. Any other error would drop the turn."""
         try:
-            confidence = (
-                message.transcript_confidence or None
-            )  # One that was not reported arrives as 0.0.
+            # One that was not reported arrives as 0.0.
+            confidence = message.transcript_confidence or None
             heard = Heard(
                 message.text_content or "",
                 confidence,

@@ -22,9 +22,8 @@ DUE_SECONDS = 2.0  # between looks at whether training is due
 RETRY_SECONDS = 600.0  # after a nightly job that failed
 FINDINGS_REST = 5  # times as long as the last findings took
 
-_GENTLE = {
-    "NUMPY_MADVISE_HUGEPAGE": "0"
-}  # Clearing a huge page holds a core that a request may want.
+# Clearing a huge page holds a core that a request may want.
+_GENTLE = {"NUMPY_MADVISE_HUGEPAGE": "0"}
 _logger = logging.getLogger(__name__)
 
 

@@ -88,3 +88,18 @@ def test_the_summary_scores_the_live_estimates(engine):
     live = labelled_log(engine).filter(pl.col("estimate").is_not_null(), strategy="B")
     brier = ((live["success"] - live["estimate"]) ** 2).mean()
     assert re.search(rf"Brier score: +{brier:.3f}", str(summary(engine, "B")))
+
+
+def test_a_pandas_category_of_numbers_is_no_slope():
+    rng = np.random.default_rng(0)
+    menu = rng.integers(1, 4, 900)
+    frame = pd.DataFrame({"menu": pd.Categorical(menu)})
+    fitted = StepwiseLogisticRegression().fit(frame, rng.random(900) < 0.2 + 0.6 * (menu == 2))
+    chances = fitted.predict_proba(pl.DataFrame({"menu": ["1", "2", "3"]}))[:, 1]
+    assert chances == pytest.approx([0.2, 0.8, 0.2], abs=0.07)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_infinity_in_a_frame_is_refused(frame):
+    with pytest.raises(ValueError, match="'words' holds infinity"):
+        StepwiseLogisticRegression().fit(frame({"words": [1.0, np.inf]}), [0, 1])

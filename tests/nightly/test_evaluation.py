@@ -6,6 +6,7 @@ from scipy.stats import binomtest
 from nightly import evaluate, retrain
 from nightly.analysis import intervals
 from nightly.analysis.overview import fit_curve, update_findings
+from nightly.analysis.strategies import _calibration
 from nightly.files.importing import import_log
 from nightly.files.sheet import Reading
 from nightly.files.starter import config_for
@@ -145,3 +146,15 @@ def test_the_findings_flag_what_an_analyst_should_know(open_engine):
     assert gains == pytest.approx(
         {"Recovery": 0.44, "Hang-ups": -0.44, "Call success": 0.44}, abs=0.08
     )
+
+
+def test_none_against_all_is_a_clear_difference():
+    is_second = np.repeat([False, True], 20)
+    found = intervals.compare(is_second * 1.0, is_second, np.arange(40))
+    assert found.p < 1e-6
+    assert 0.7 < found.difference.lower < 1
+
+
+def test_two_distinct_estimates_are_two_bins_of_calibration():
+    rows = pl.DataFrame({"estimate": [0.3, 0.6] * 300, "y": [0.0, 1.0] * 300, "call": range(600)})
+    assert [part.estimate for part in _calibration(rows)] == pytest.approx([0.3, 0.6])

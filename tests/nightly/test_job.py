@@ -81,9 +81,8 @@ def test_a_candidate_that_predicts_worse_is_refused(open_engine):
 
     play(engine := open_engine(), 600, step)
     retrain(engine)
-    engine = open_engine(
-        AB + '[policy]\nmethod = "published"'
-    )  # It has no steps, so it cannot see the band.
+    # It has no steps, so it cannot see the band.
+    engine = open_engine(AB + '[policy]\nmethod = "published"')
     play(engine, 400, step, seed=1)
     run = retrain(engine)
     assert not run.published and "held-out log loss" in run.checks[0].finding

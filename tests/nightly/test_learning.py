@@ -63,9 +63,8 @@ def exhaustive_stepwise(x, y):
 def test_the_search_agrees_with_refitting_every_candidate(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(300, 8)) + rng.normal(size=(300, 1))
-    x[:, 7] = (
-        x[:, 0] + x[:, 1] + rng.normal(0, 0.8, 300)
-    )  # It tends to enter first, and to leave later.
+    # It tends to enter first, and to leave later.
+    x[:, 7] = x[:, 0] + x[:, 1] + rng.normal(0, 0.8, 300)
     rows = rows_of(x, rng.random(300) < expit(x[:, 0] + x[:, 1] - 0.4 * x[:, 2]))
     assert published.stepwise(rows) == exhaustive_stepwise(rows.x, rows.y)
 

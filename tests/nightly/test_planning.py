@@ -125,13 +125,18 @@ def test_eve_learns_to_wait_for_confidence(open_engine):
 
     def score(count, name):
         calls = (f"{name}{at}" for at in range(count))
-        return np.mean([
-            eve.Description.draw(rng).play(
-                lambda state, c=call: engine.choose("listen", c, state).action,
-                lambda reward, last, c=call: engine.reward(c, reward, ends_episode=last),
-            ).reward
-            for call in calls
-        ])  # fmt: skip
+        # Fmt: skip.
+        return np.mean(
+            [
+                eve.Description.draw(rng)
+                .play(
+                    lambda state, c=call: engine.choose("listen", c, state).action,
+                    lambda reward, last, c=call: engine.reward(c, reward, ends_episode=last),
+                )
+                .reward
+                for call in calls
+            ]
+        )
 
     exploring = score(1500, "e")
     retrain(engine)

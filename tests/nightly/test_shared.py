@@ -136,9 +136,8 @@ def test_terms_chosen_on_a_sample_are_fitted_on_all_rows(monkeypatch):
         examples.y[rows], examples.features.select("x0", "x1").to_numpy()[rows]
     ).fit(disp=0)
     assert found.coefficient == pytest.approx(reference.params[1], abs=reference.bse[1])
-    assert (
-        found.standard_error < 4 * reference.bse[1]
-    )  # That of a thousand rows is eight times as large.
+    # That of a thousand rows is eight times as large.
+    assert found.standard_error < 4 * reference.bse[1]
 
 
 def test_shared_own_step_and_pair_effects_are_told_apart():

@@ -63,9 +63,8 @@ def test_a_redis_store_of_format_1_opens_whole(open_engine, old_redis):
     )
     engine.decide("open")
     assert labelled_log(engine)["nonu_in_a_row"][-1] == 2
-    with pytest.raises(
-        redis.ResponseError, match="WRONGTYPE"
-    ):  # As a server of format 1 would write.
+    with pytest.raises(redis.ResponseError, match="WRONGTYPE"):
+        # As a server of format 1 would write.
         old_redis.client.xadd("recovery:log", {"b": "lost"})
 
 

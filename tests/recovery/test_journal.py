@@ -8,9 +8,11 @@ import pytest
 
 from benchmarks.harness.inputs import logged
 from benchmarks.harness.processes import wait_for
+from nightly import retrain
 from recovery import limits
 from recovery.errors import InvalidInput, StoreUnavailable
 from recovery.events import Decided, Outage
+from tests.support import b_is_better, play
 
 
 def test_a_slow_model_holds_up_no_other_decision_and_is_no_outage(open_engine, monkeypatch):
@@ -69,3 +71,32 @@ def test_an_engine_follows_what_another_did_to_a_call(engine, open_engine):
     engine.erase("c")
     other.decide("c")
     assert [decided.turn for decided in logged(engine.store, Decided)] == [1]
+
+
+def test_requests_that_contend_for_one_call_are_no_outage(open_engine, monkeypatch):
+    """Each commit takes one of them, so the last waits for longer than the deadline."""
+    engine = open_engine(deadline=1)
+    append = engine.store.append
+
+    def slowly(entries, patience):
+        time.sleep(0.1)
+        return append(entries, patience)
+
+    monkeypatch.setattr(engine.store, "append", slowly)
+    with ThreadPoolExecutor(16) as pool:
+        decisions = [*pool.map(engine.decide, ["c"] * 16)]
+    assert all(decision.logged for decision in decisions)
+    assert logged(engine.store, Outage) == []
+
+
+def test_a_version_that_is_slow_to_load_is_no_outage(engine, open_engine, monkeypatch):
+    worker = open_engine(deadline=0.5)
+    play(engine, 200, b_is_better)
+    retrain(engine)
+    may_load, intact = threading.Event(), worker.versions.intact
+    monkeypatch.setattr(worker.versions, "intact", lambda at: may_load.wait(30) and intact(at))
+    meanwhile = worker.decide("first")
+    may_load.set()
+    assert (meanwhile.logged, meanwhile.model_version) == (True, None)
+    wait_for(lambda: worker.decide("second").model_version == 1)
+    assert logged(engine.store, Outage) == []

@@ -32,9 +32,8 @@ def test_a_deleted_store_acknowledges_nothing_until_it_is_restored(serve, tmp_pa
         file.unlink()
     assert not any(server.decide(f"lost{at}")["logged"] for at in range(5))
     assert "restore a backup" in cli("check", cwd=tmp_path)
-    cli(
-        "models", cwd=tmp_path
-    )  # It begins an empty store, which the server must not take for its own.
+    # It begins an empty store, which the server must not take for its own.
+    cli("models", cwd=tmp_path)
     assert server.bot.get("/readyz").status_code == 503
     assert "replaced" in server.log.read_text()
     (tmp_path / "backup.db").rename(tmp_path / "recovery.db")

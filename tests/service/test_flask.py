@@ -5,7 +5,7 @@ import re
 
 import httpx
 import pytest
-from flask import g
+from flask import g, url_for
 
 from benchmarks.harness.processes import KEYS
 from nightly import night, retrain
@@ -54,6 +54,16 @@ def test_every_link_keeps_the_prefix_that_a_proxy_names(serve, engine, prefix):
             if "text/html" in page.headers["Content-Type"] and len(seen) < 40:
                 waiting |= {*re.findall(r'(?:href|src)="(/[^"]*)"', page.text)} - seen
     assert len(seen) > 20
+
+
+def test_a_remembered_route_keeps_each_requests_own_host_and_prefix(engine):
+    app = app_of(engine)
+    app.add_url_rule("/own", "own", lambda: url_for("own", _external=True), methods=["POST"])
+    web = app.test_client()
+    for host, prefix in [("a.test", ""), ("b.test", ""), ("a.test", "/ops"), ("a.test", "")]:
+        found = web.post("/own", headers={"Host": host, "X-Forwarded-Prefix": prefix})
+        assert found.text == f"http://{host}{prefix}/own"
+    assert [web.post("/nowhere").status_code for _ in range(2)] == [404, 404]
 
 
 def test_what_if_does_not_favour_a_strategy_that_was_never_tried(engine, open_engine):

@@ -160,9 +160,12 @@ def test_rasa_reads_the_real_confidence_and_survives_the_rewind(serve, open_engi
         rasa.say("u", "/session_start", 1.0)
         rasa.end("u", True)
     log = labelled_log(open_engine(config))
+    # Fmt: skip.
     assert log.select("turn", "confidence", "state", "label").rows() == [
-        (2, 0.13, "city", "failure"), (3, 0.13, "city", "failure"), (4, 0.8, "book", "failure")
-    ]  # fmt: skip
+        (2, 0.13, "city", "failure"),
+        (3, 0.13, "city", "failure"),
+        (4, 0.8, "book", "failure"),
+    ]
 
 
 def test_livekit_passes_instructions_to_the_model_and_never_drops_a_turn(serve):

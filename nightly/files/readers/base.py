@@ -9,11 +9,12 @@ import polars as pl
 from recovery.errors import InvalidInput
 
 HEADER_ROWS = 30  # within which the header must stand
+# The first that fits counts: valid UTF-8 is never a coincidence.
 ENCODINGS = [
     "utf_8",
     "utf_16",
     "cp1252",
-]  # The first that fits counts: valid UTF-8 is never a coincidence.
+]
 
 HeaderScore = Callable[[Iterable[str]], int]
 """How many of the required columns a row of cells names."""

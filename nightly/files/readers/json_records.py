@@ -31,9 +31,8 @@ def read(path: Path, score: HeaderScore) -> RawTable:
         frame = (pl.read_json if is_array else pl.read_ndjson)(
             text.encode(), infer_schema_length=None
         )
-    except (
-        pl.exceptions.PolarsError
-    ):  # It takes neither mixed types nor the NaN that Python writes.
+    except pl.exceptions.PolarsError:
+        # It takes neither mixed types nor the NaN that Python writes.
         records = [*chain.from_iterable(_pages(path, text, is_array))]
         frame = of_records(records, dict.fromkeys(chain.from_iterable(records)))
     return frame.columns, frame, 1

@@ -42,9 +42,8 @@ def screened(search: Search, blocks: Sequence[Rows]) -> Iterator[CandidateTerm]:
         1,
     )[..., singles]
     q, s = (np.concatenate([part.sum(0, keepdims=True), part]) for part in (q, s))
-    evidence = q * q / (s + 1 / SETTINGS.pair_variance) - np.log1p(
-        s * SETTINGS.pair_variance
-    )  # Twice the log of the Bayes factor.
+    # Twice the log of the Bayes factor.
+    evidence = q * q / (s + 1 / SETTINGS.pair_variance) - np.log1p(s * SETTINGS.pair_variance)
     evidence[1:] -= np.log(len(blocks))
     first, second = np.divmod(
         np.argsort(-evidence.max(0), None)[: 4 * SETTINGS.screened_pairs], len(singles)

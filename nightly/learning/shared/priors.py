@@ -87,9 +87,8 @@ def _components(evidence: Evidence) -> tuple[Array, Array]:
     """Gives w and the Bayes factor, for each of SCALES."""
     s, q = evidence
     width = 1 / (s + 1 / _VARIANCES)
-    exponent = (
-        q * q / 2 * (width - width[-1])
-    )  # Less its greatest value, so that nothing overflows.
+    # Less its greatest value, so that nothing overflows.
+    exponent = q * q / 2 * (width - width[-1])
     return width, np.exp(np.maximum(exponent, -200)) * np.sqrt(width / _VARIANCES)
 
 

@@ -32,9 +32,8 @@ from recovery.store.redis.server import LogChanged, RedisLink
 
 T = TypeVar("T")
 
-OPEN_SECONDS = (
-    23 * 3600
-)  # An entry stays in Redis at least this long: one night, however the clocks change.
+# An entry stays in Redis at least this long: one night, however the clocks change.
+OPEN_SECONDS = 23 * 3600
 OPEN_VERSIONS = 14  # newest model versions that stay in Redis
 PART = 10 * PAGE  # entries in one file of the archive, roughly at most
 SLICE = 40  # entries that one script of a bulk job handles; Redis serves nobody else meanwhile
@@ -66,9 +65,8 @@ class RedisStore(Store):
             scripts.RECALL, [[*call_ids], [*ids], HOLD, LATEST]
         )
         if self._server.awaits_replica and any(bodies):
-            self.append(
-                [], urgent=True
-            )  # The first try may have failed just because no replica had it.
+            # The first try may have failed just because no replica had it.
+            self.append([], urgent=True)
         return Recall(
             {
                 call_id: history
