@@ -58,7 +58,7 @@ def evaluate(deployment: Deployment) -> Evaluation:
         )
     y = trial["y"]
     calls = trial["call"]
-    chances = _cross_fitted(config, labelled, trial)
+    chances = cross_fitted(config, labelled, trial)
     fitted = np.nan_to_num(chances, nan=float(y.mean()))
     logged = intervals.weighted(y, np.ones(len(y))).interval(calls)
     evaluation = Evaluation(len(y), len(labelled) - len(y), logged, {}, {})
@@ -91,7 +91,7 @@ def _policies(trial: Trial, chances: Array) -> Iterator[tuple[str, Array]]:
         yield f"always:{strategy}", trial.always(strategy)
 
 
-def _cross_fitted(config: Config, labelled: Decisions, trial: Trial) -> Array:
+def cross_fitted(config: Config, labelled: Decisions, trial: Trial) -> Array:
     """Gives the chances (rows, strategies), each from a model that saw nothing of that call."""
     chances = np.empty(trial.allowed.shape)
     calls = labelled.rows["call"].unique().sort()

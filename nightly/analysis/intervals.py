@@ -83,9 +83,10 @@ def compare(y: Array, is_second: Array, calls: Array) -> Comparison:
         p_value = float(fit.pvalues[1])
     else:  # All calls of a group are alike, so each counts as one trial.
         seconds, firsts = (len(np.unique(calls[is_second == which])) for which in (True, False))
-        counts = (second.value * seconds, seconds, first.value * firsts, firsts)
+        counts = np.array([second.value * seconds, seconds, first.value * firsts, firsts])
         interval = Interval(difference, *map(float, confint_proportions_2indep(*counts)))
-        p_value = float(test_proportions_2indep(*counts).pvalue) if difference else 1.0
+        with np.errstate(all="ignore"):  # It computes ratios too, which are not needed.
+            p_value = float(test_proportions_2indep(*counts).pvalue) if difference else 1.0
     return Comparison(first.interval(calls), second.interval(calls), interval, p_value)
 
 

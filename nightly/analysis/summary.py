@@ -19,7 +19,7 @@ from recovery.protocol.messages import RECOVERY
 
 _SHRUNK = (
     "Coefficients are shrunk towards zero, and sum the shared and the own effect.\n"
-    "Terms that are only background are listed too."
+    "Terms with too little evidence for the dashboard are listed too."
 )
 _SELECTED = "The terms were chosen on these same labels, so the intervals are too narrow."
 _PAIRS = "In a product, each factor is measured from its mean."

@@ -1,5 +1,6 @@
 """The learner as a scikit-learn classifier."""
 
+from dataclasses import replace
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from constraints import Kind
 from nightly.columns import levels, of_values
 from nightly.learning import methods, predict
 from nightly.learning.effects import listed_terms
@@ -29,19 +31,24 @@ _ONLY = "all"  # The name of the one regression, where no column names a strateg
 class StepwiseLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A logistic regression that chooses its own terms, as the nightly job fits it.
 
-    A pandas or polars frame may hold numbers in any unit, flags, text and missing values. Rows are
-    taken as oldest first, so where an effect has changed, predictions follow the newest.
+    A pandas or polars frame may hold numbers in any unit, flags, text and missing values. Text is a
+    category, even where it looks like a number.
 
     `method` is "shared" or "published". `strategy` names a column of a frame: each of its values
     then gets a regression of its own, and one that was never seen gets a chance of one half.
+    With `oldest_first`, the order of the rows counts: where an effect has changed, predictions
+    follow the newest rows.
 
     After fitting, `terms_` lists the terms that entered, with odds ratios and intervals, and
     `model_` holds the regressions.
     """
 
-    def __init__(self, method: Method = "shared", strategy: str | None = None) -> None:
+    def __init__(
+        self, method: Method = "shared", strategy: str | None = None, oldest_first: bool = False
+    ) -> None:
         self.method = method
         self.strategy = strategy
+        self.oldest_first = oldest_first
 
     def fit(self, X: Any, y: Any) -> Self:
         """Chooses the terms, and fits them. `y` must have two classes."""
@@ -52,7 +59,12 @@ class StepwiseLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignor
         check_consistent_length(strategies, outcomes)
         names, arm = np.unique(strategies, return_inverse=True)
         examples = Examples.plain(features, names.tolist(), arm, outcomes)
-        self.model_ = methods.fit(examples, self.method)
+        ages = examples.age if self.oldest_first else np.zeros_like(examples.age)
+        kinds: dict[str, Kind] = {
+            column.name: "category" if column.dtype == pl.String else "number"
+            for column in features
+        }
+        self.model_ = methods.fit(replace(examples, age=ages, kinds=kinds), self.method)
         self.terms_ = listed_terms(self.model_)
         return self
 

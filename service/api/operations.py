@@ -13,7 +13,6 @@ from nightly.labelling.lookup import Lookup
 from recovery.errors import NotFound
 from recovery.events import Features
 from recovery.models.versions import Listing
-from recovery.points.kinds import KINDS
 from recovery.protocol.messages import (
     GROUNDING,
     RECOVERY,
@@ -102,7 +101,7 @@ def _list_versions(asked: Invocation) -> Listing:
 
 
 def _choose(asked: Invocation, name: str) -> object:
-    if name in KINDS:
+    if name in (RECOVERY, GROUNDING):
         raise NotFound(f"`{name}` is no planned point. Use /v1/decisions or /v1/groundings.")
     return asked.service.ask(name, asked.body)
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from recovery.protocol.messages import RECOVERY
 from service.cli.terminal import DEFAULT_CONFIG, ConfigPath, open_engine, say
 
 
@@ -24,7 +25,7 @@ def export(
     ] = None,
     point: Annotated[
         str, typer.Option(help="Whose decisions: recovery, grounding or a planned point.")
-    ] = "recovery",
+    ] = RECOVERY,
 ) -> None:
     """Write the labelled log, or a model, to a file."""
     from nightly.files import export
@@ -34,6 +35,8 @@ def export(
     )
     kind.check(file)
     with open_engine(config) as engine:
+        if point != RECOVERY and kind is not export.LOG:
+            engine.config.menu(point)  # A model holds every point, but a misspelt one is refused.
         if kind is export.MODEL:
             found = export.chosen_version(engine, version)
             export.write_model(found, file)

@@ -61,7 +61,8 @@ def test_it_is_the_nightly_jobs_learner(open_engine, method):
     retrain(engine)
     log = labelled_log(engine)
     frame = log.drop(set(OWN_COLUMNS) - {"strategy"}, strict=False)
-    fitted = StepwiseLogisticRegression(method, "strategy").fit(frame, log["success"])
+    fitted = StepwiseLogisticRegression(method, "strategy", oldest_first=True)
+    fitted.fit(frame, log["success"])
     served = [engine.score(row)[row["strategy"]].estimate for row in frame.head(20).to_dicts()]
     assert fitted.predict_proba(frame.head(20))[:, 1] == pytest.approx(served, abs=1e-6)
 
@@ -90,13 +91,26 @@ def test_the_summary_scores_the_live_estimates(engine):
     assert re.search(rf"Brier score: +{brier:.3f}", str(summary(engine, "B")))
 
 
-def test_a_pandas_category_of_numbers_is_no_slope():
+@pytest.mark.parametrize("method", METHODS)
+def test_a_category_of_numbers_is_no_slope_whatever_its_name(method):
     rng = np.random.default_rng(0)
     menu = rng.integers(1, 4, 900)
-    frame = pd.DataFrame({"menu": pd.Categorical(menu)})
-    fitted = StepwiseLogisticRegression().fit(frame, rng.random(900) < 0.2 + 0.6 * (menu == 2))
-    chances = fitted.predict_proba(pl.DataFrame({"menu": ["1", "2", "3"]}))[:, 1]
+    frame = pd.DataFrame({"menu_id": pd.Categorical(menu)})
+    fitted = StepwiseLogisticRegression(method).fit(
+        frame, rng.random(900) < 0.2 + 0.6 * (menu == 2)
+    )
+    chances = fitted.predict_proba(pl.DataFrame({"menu_id": ["1", "2", "3"]}))[:, 1]
     assert chances == pytest.approx([0.2, 0.8, 0.2], abs=0.07)
+
+
+def test_the_order_of_rows_counts_only_when_asked():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 1))
+    y = rng.random(3000) < np.repeat([0.2, 0.8], [2500, 500])
+    plain = StepwiseLogisticRegression().fit(x, y)
+    timed = StepwiseLogisticRegression(oldest_first=True).fit(x, y)
+    assert plain.predict_proba(x)[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
+    assert timed.predict_proba(x)[:, 1].mean() == pytest.approx(0.8, abs=0.07)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

@@ -151,7 +151,7 @@ def test_the_findings_flag_what_an_analyst_should_know(open_engine):
 def test_none_against_all_is_a_clear_difference():
     is_second = np.repeat([False, True], 20)
     found = intervals.compare(is_second * 1.0, is_second, np.arange(40))
-    assert found.p < 1e-6
+    assert found.p_value < 1e-6
     assert 0.7 < found.difference.lower < 1
 
 

@@ -53,6 +53,7 @@ def test_a_days_work_at_the_command_line(engine, tmp_path):
         (["import", "recovery.toml", "--column", "x"], "strategy=item_id"),
         (["export", "recovery.toml"], "is no earlier export"),
         (["export", "out.doc"], ".parquet"),
+        (["export", "model.json", "--point", "nope"], "has no"),
         (["export", "absent/out.csv"], "absent/out.csv"),
         (["rollback", "7"], "no model version 7"),
         (["migrate", "postgres://db"], "sqlite:///FILE"),
