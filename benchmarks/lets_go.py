@@ -10,7 +10,8 @@ from statsmodels.stats.proportion import proportions_ztest
 from benchmarks.common import table, with_interval
 from benchmarks.race.course import STRATEGIES
 from nightly import retrain
-from nightly.analysis.overview import fit_curve, update_findings
+from nightly.analysis.days import fit_curve
+from nightly.analysis.overview import update_findings
 from recovery.config.loading import parse_config
 from recovery.simulation import LETS_GO
 from recovery.simulation.line import BASELINE_NIGHTS, Line

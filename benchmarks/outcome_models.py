@@ -21,7 +21,7 @@ from benchmarks.race.course import LETS_GO_CONFIG
 from nightly import retrain
 from nightly.analysis.evaluation import FOLDS, cross_fitted
 from nightly.analysis.policies import Trial
-from nightly.labelling.log import Log
+from nightly.partitions.log import Log
 from recovery.protocol.messages import RECOVERY
 from recovery.simulation.line import Line
 from recovery.simulation.worlds import World

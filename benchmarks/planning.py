@@ -16,7 +16,7 @@ from benchmarks.common import open_line, run_parts, seconds, table, with_interva
 from benchmarks.harness.inputs import ROOT, logged
 from benchmarks.simulators import eve, njfun
 from nightly import retrain
-from nightly.labelling.log import Log
+from nightly.partitions.log import Log
 from nightly.training import planned
 from recovery.config.loading import parse_config
 from recovery.events import Ended

@@ -18,10 +18,10 @@ import statsmodels.api as sm
 from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
 from benchmarks.harness.processes import Server, command, peak_megabytes
 from nightly import retrain
-from nightly.labelling.log import Log
 from nightly.learning import methods
 from nightly.learning.design import design
 from nightly.learning.shared.pool import Pool
+from nightly.partitions.log import Log
 from nightly.training.recovery import RecoveryTrainer
 
 PAGES = ["", "/strategies/S1", "/decisions", "/what-if?f0=1", "/labelling", "/versions"]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from nightly.analysis.evaluation import evaluate
     from nightly.analysis.summary import summary
-    from nightly.files.export import coefficients, labelled_log
+    from nightly.files.export import coefficients
+    from nightly.files.labelled import labelled_log
     from nightly.job import night, retrain
     from nightly.learning.estimator import StepwiseLogisticRegression
 
@@ -24,7 +25,7 @@ _HOMES = {
     "StepwiseLogisticRegression": "learning.estimator",
     "coefficients": "files.export",
     "evaluate": "analysis.evaluation",
-    "labelled_log": "files.export",
+    "labelled_log": "files.labelled",
     "night": "job",
     "retrain": "job",
     "summary": "analysis.summary",

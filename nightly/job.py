@@ -3,11 +3,11 @@
 from nightly import schedule
 from nightly.analysis import health
 from nightly.analysis.overview import update_findings
-from nightly.labelling.log import Log
+from nightly.partitions.log import Log
 from nightly.training.run import Training
 from nightly.training.runs import Run, last_run
 from recovery.deployment import Deployment
-from recovery.log import erasure
+from recovery.log import erasure, retention
 from recovery.protocol.messages import RECOVERY
 
 LOCK = "nightly"
@@ -68,5 +68,5 @@ def _apply_retention(deployment: Deployment) -> list[str]:
         store.put(_LEAPT_AT, b"%d" % now)
     if (leapt_at := store.get(_LEAPT_AT)) and 0 <= now - int(leapt_at) < PROBATION:
         return [_LEAPT]
-    erasure.expire(store, privacy, now)
+    retention.expire(store, privacy, now)
     return []

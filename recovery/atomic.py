@@ -7,7 +7,7 @@ One `sudo recovery ...` then leaves nothing behind that the service cannot open.
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -56,13 +56,22 @@ def create(path: Path, content: bytes, owner: Path | None = None, mode: int = PR
         os.link(draft, path)
 
 
-def make_folder(path: Path) -> None:
-    """Creates a private folder and its parents. Each belongs to the owner of the one above it."""
+def make_folder(path: Path, owner: Path | None = None) -> None:
+    """Creates a private folder and its parents. By default, each has the owner of the one above."""
     if not path.exists():
         make_folder(path.parent)
         path.mkdir(0o700, exist_ok=True)
-        _hand_over(path, path.parent)
+        _hand_over(path, owner or path.parent)
         _sync_folder(path.parent)
+
+
+def remove(folder: Path, names: Collection[str]) -> None:
+    """Removes those of the files that are there, so that no power cut brings them back."""
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+    if names:
+        with suppress(FileNotFoundError):
+            _sync_folder(folder)
 
 
 def remove_drafts(folder: Path) -> None:

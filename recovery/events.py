@@ -73,7 +73,7 @@ class Decided(Utterance, kw_only=True, tag="decision"):
     batch: str | None = None
     """The import that brought it, which counts only once its `Imported` record follows."""
     replaces: tuple[str, ...] = ()
-    """The id of an imported decision of which this is a later statement."""
+    """The ids of the imported decisions of which this is a later statement."""
     outcome: bool | None = None
     """The label that it was imported with."""
     ignored: dict[str, str] = {}
@@ -144,6 +144,13 @@ class Outage(Record, kw_only=True, tag="outage"):
     cause: Literal["store", "restart", "unreadable"] = "store"
 
 
+class Moved(Record, kw_only=True, tag="moved"):
+    """An import has stated some of this call's decisions anew, under another `call_id`."""
+
+    batch: str
+    replaces: tuple[str, ...]
+
+
 class Imported(Record, kw_only=True, tag="import"):
     """Every row of the batch is in the log."""
 
@@ -198,7 +205,9 @@ class TakenBack(Record, kw_only=True, tag="taken_back"):
 
 Notice = Outage | Imported | ImportUndone | SetAside | TakenBack
 """Events that bear on the labels of many calls. They are logged under the empty call id."""
-Event = Decided | Turn | Replied | RefusedRequest | Ended | Rewarded | Corrected | Erased | Notice
+Sequel = Replied | RefusedRequest | Ended | Rewarded | Corrected | Moved
+"""Events of a call other than its decisions and turns."""
+Event = Decided | Turn | Sequel | Erased | Notice
 
 encode = msgspec.json.Encoder().encode
 decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)

@@ -51,7 +51,7 @@ class Card(Struct):
 
 def card(lookup: Lookup, decided: Decided, chance: float) -> Card:
     """It shows the automatic label, so that no reviewer is led by another."""
-    story = lookup.unreviewed(decided)
+    story = lookup.around(decided, with_reviews=False)
     label = story.labels[decided.id]
     call = Call(story.events)
     first = decided.turn or 0

@@ -60,6 +60,7 @@ def deal(deployment: Deployment, reviewer: str, count: int, is_judge: bool, rng:
     name = f"{_LEASES}/{'judges' if is_judge else 'people'}"
     chances = _lease(deployment, name, fingerprint(reviewer.encode()), waiting, count, rng)
     by_id = {decided.id: decided for decided, _ in labelled}
+    lookup.fetch(by_id[id_].call_id for id_ in chances)
     cards = [card(lookup, by_id[id_], chance) for id_, chance in chances.items()]
     reviewed = sum(bool(label.judge) if is_judge else label.sampled for _, label in labelled)
     return Hand(cards, len(waiting), reviewed)

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 from hypothesis import HealthCheck, settings
 
+from benchmarks.harness.postgres import PgBouncer, PostgresServer, find
 from benchmarks.harness.processes import RedisServer, Server
 from recovery import Engine
 from recovery.config.loading import load_config
@@ -87,7 +88,42 @@ def start_redis(tmp_path, request):
     return start
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture
+def start_postgres(request):
+    """Starts a server that a test may kill."""
+
+    def start(*settings, **options):
+        return _started(PostgresServer, request, *settings, **options)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def postgres(request):
+    """One server for all tests that only need a database of their own."""
+    return _started(PostgresServer, request)
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(request, postgres):
+    return _started(PgBouncer, request, postgres)
+
+
+def _started(kind, request, *arguments, **options):
+    if not find(name := "pgbouncer" if kind is PgBouncer else "initdb"):
+        pytest.skip(f"{name} is not installed")
+    request.addfinalizer((server := kind(*arguments, **options)).remove)
+    return server
+
+
+@pytest.fixture(
+    params=["sqlite", "redis", "postgres", pytest.param("pgbouncer", marks=pytest.mark.slow)]
+)
 def store_line(request, start_redis):
     """The config's `store` line, for each kind of store."""
-    return f'store = "{start_redis().url}"\n' if request.param == "redis" else ""
+    if request.param == "sqlite":
+        return ""
+    if request.param == "redis":
+        return f'store = "{start_redis().url}"\n'
+    database = request.getfixturevalue("postgres").new_database().rpartition("/")[2]
+    return f'store = "{request.getfixturevalue(request.param).url_of(database)}"\n'

@@ -9,5 +9,5 @@ DATA = ROOT.parent / "shared" / "data"
 
 
 def logged(store, kind=object):
-    found = (events.decoder.decode(body) for _, bodies in store.scan() for body in bodies)
+    found = (events.decoder.decode(body) for _, body in store.scan())
     return [event for event in found if isinstance(event, kind)]

@@ -57,7 +57,7 @@ class Evaluation(Struct, kw_only=True):
 def evaluate(deployment: Deployment) -> Evaluation:
     """Estimates `learned`, `random`, `baseline` and each `always:`, or says why it cannot."""
     config = deployment.config
-    table = read_log(deployment.store, deployment.config)[RECOVERY]
+    table = read_log(deployment.store, deployment.config, may_be_read_only=True)[RECOVERY]
     labelled = RecoveryTrainer(config).usable(table)
     trial = Trial.of(config, table)
     if trial.table.rows["call"].n_unique() < MIN_CALLS:

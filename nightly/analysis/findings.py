@@ -1,13 +1,17 @@
-"""What the whole log shows. It is stored, so that a page never has to read the log."""
+"""What the log shows. It is stored, so that a page never has to read the log."""
 
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from recovery.store.base import Store
+from recovery.protocol.messages import RECOVERY
+from recovery.store.base import DERIVED, Store
+
+T = TypeVar("T")
 
 _NAME = "findings"
+_COUNTS = DERIVED + "counts"
 
 
 class Interval(Struct):
@@ -201,6 +205,20 @@ class Survey(Struct):
     """Why some rates are not given."""
 
 
+class Counts(Struct, kw_only=True):
+    """The whole log's decisions, counted. A server keeps these fresher than the findings."""
+
+    time: float
+    position: int
+    labels: dict[str, int]
+    unknown: dict[str, int]
+    actions: dict[str, dict[str, int]]
+    labelled_at: float | None
+    """The time of the newest live recovery that has a label or, if none has, of the oldest."""
+    unknown_share: float | None
+    """Of the latest live recoveries, this share should have a label by now and has none."""
+
+
 class Findings(Struct, kw_only=True):
     """All that the summary pages and the report show of the log."""
 
@@ -211,6 +229,9 @@ class Findings(Struct, kw_only=True):
     """The fingerprint of the config that they were found under."""
     survey: Survey | None = None
     decisions: int = 0
+    analysed: int = 0
+    is_windowed: bool = False
+    """Only the counts and the days cover all `decisions`, and the rest the newest `analysed`."""
     labels: dict[str, int] = {}
     unknown: dict[str, int] = {}
     """By the reason."""
@@ -228,7 +249,16 @@ class Findings(Struct, kw_only=True):
     reviews: ReviewFindings = msgspec.field(default_factory=ReviewFindings)
     health: list[str] = []
     actions: dict[str, dict[str, int]] = {}
-    """How often each action was chosen at each of the other points."""
+    """How often each action was chosen at each point."""
+
+    def take(self, counts: Counts) -> None:
+        """Puts in the counts."""
+        self.decisions = sum(counts.labels.values())
+        self.labels = counts.labels
+        self.unknown = counts.unknown
+        self.actions = counts.actions
+        for name, found in self.strategies.items():
+            found.decisions = counts.actions[RECOVERY].get(name, 0)
 
     @property
     def explained(self) -> float:
@@ -237,13 +267,32 @@ class Findings(Struct, kw_only=True):
 
 
 def stored_findings(store: Store) -> Findings | None:
-    """They can always be derived again, so those of another release are simply not there."""
-    try:
-        return msgspec.json.decode(store.get(_NAME) or b"", type=Findings)
-    except msgspec.DecodeError:
-        return None
+    """Gives the findings, with the latest counts."""
+    findings = _stored(store, _NAME, Findings)
+    counts = stored_counts(store)
+    if findings and findings.analysed and counts and counts.position > findings.position:
+        findings.take(counts)
+    return findings
+
+
+def stored_counts(store: Store) -> Counts | None:
+    """Gives the latest counts."""
+    return _stored(store, _COUNTS, Counts)
 
 
 def store_findings(store: Store, findings: Findings) -> None:
     """Replaces the stored findings."""
     store.put(_NAME, msgspec.json.encode(findings))
+
+
+def store_counts(store: Store, counts: Counts) -> None:
+    """Replaces the stored counts."""
+    store.put(_COUNTS, msgspec.json.encode(counts))
+
+
+def _stored(store: Store, name: str, kind: type[T]) -> T | None:
+    """Both can always be derived again, so those of another release are simply not there."""
+    try:
+        return msgspec.json.decode(store.get(name) or b"", type=kind)
+    except msgspec.DecodeError:
+        return None

@@ -8,11 +8,9 @@ import polars as pl
 
 from nightly.analysis import intervals
 from nightly.analysis.findings import PromptFindings, QuestionFindings, RunEnds, Survey
-from nightly.columns import levels
-from nightly.labelling.log import Log
 from nightly.learning.settings import SETTINGS
+from nightly.partitions.log import Log
 from recovery.config.compiled import Config
-from recovery.protocol.messages import RECOVERY, STATE
 
 QUESTIONS = 25  # that are listed
 PROMPTS = 12
@@ -57,10 +55,11 @@ def survey(turns: pl.DataFrame, fewest_callers: int = 1) -> Survey:
 
 def live_survey(log: Log, config: Config) -> Survey | None:
     """Surveys the turns that a bot has sent. It gives no rate that unreported turns would bend."""
-    if log.turns.is_empty():
+    turns = log.turns()
+    if turns.is_empty():
         return None
-    turns = log.turns.join(_of_decisions(log, config), "position", how="left").sort("call", "turn")
-    turns = turns.with_columns(state=pl.coalesce("decided_in", "state"))
+    titles = {name: config.titled(name) for name in config.strategies}
+    turns = turns.with_columns(prompt=pl.col("strategy").replace(titles)).sort("call", "turn")
     found = survey(turns, SETTINGS.level_calls)
     understood = turns.filter("understood")
     taken = int(turns.group_by("call").agg(pl.max("turn"))["turn"].sum())
@@ -76,19 +75,6 @@ def live_survey(log: Log, config: Config) -> Survey | None:
         question.failure_rate = None
         question.recovery_rate = question.recovery_rate if found.recovery_rate else None
     return found
-
-
-def _of_decisions(log: Log, config: Config) -> pl.DataFrame:
-    frames = []
-    titles = {name: config.titled(name) for name in config.strategies}
-    for point in {RECOVERY, *log.tables}:
-        table = log[point]
-        state = (
-            levels(table.features[STATE]) if STATE in table.features else pl.lit(None, pl.String)
-        )
-        prompt = pl.when(pl.lit(point == RECOVERY)).then(pl.col("action").replace(titles))
-        frames.append(table.rows.select("position", "text", decided_in=state, prompt=prompt))
-    return pl.concat(frames)
 
 
 def _commonest(rows: pl.DataFrame, column: str, most: int) -> pl.Series:

@@ -42,7 +42,7 @@ def summary(deployment: Deployment, strategy: str) -> Summary:
         ("Model version:", [policies.number]),
         ("No. Observations:", [fit.rows]),
     ]
-    decisions = read_log(deployment.store, deployment.config)[RECOVERY]
+    decisions = read_log(deployment.store, deployment.config, may_be_read_only=True)[RECOVERY]
     record = _track_record(decisions.rows.filter(action=strategy))
     results = _results(fit, used)
     table = Summary()

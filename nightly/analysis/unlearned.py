@@ -10,10 +10,10 @@ import polars as pl
 
 from nightly.columns import numbers
 from nightly.labelling.decision_table import Decisions
-from nightly.labelling.log import Log
 from nightly.learning import candidates
 from nightly.learning.candidates import Omission
 from nightly.learning.examples import Examples
+from nightly.partitions.log import Log
 from recovery.config.compiled import Config
 from recovery.models.terms import Array
 from recovery.points.kinds import kind_of

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from nightly.labelling.decision_table import Decisions
-from nightly.labelling.log import Log
 from nightly.learning import text_score
 from nightly.learning.calibration import Reviews, calibrate
+from nightly.partitions.log import Log
 from recovery.config.compiled import Config
 from recovery.models.terms import Array
 from recovery.protocol.messages import GROUNDING

@@ -18,7 +18,7 @@ from nightly.files.past_decisions import TEXT, PastDecisions
 from nightly.files.reconciling import Reconciled
 from recovery import events
 from recovery.deployment import Deployment
-from recovery.events import Decided
+from recovery.events import Decided, Moved
 from recovery.log import records
 from recovery.log.imports import row_id
 from recovery.protocol.messages import RECOVERY
@@ -54,11 +54,16 @@ def entries(
         features: Any = msgspec.Raw(b"{%b}" % b",".join(parts))
         id_ = row_id(batch, place)
         earlier = plan.replaces.get(at)
+        replaces = (earlier.id, *earlier.replaces) if earlier else ()
+        call_id = call_id or (earlier.call_id if earlier else id_)
+        if earlier and earlier.call_id != call_id:
+            stamp: dict[str, Any] = {"time": earlier.time, "call_id": earlier.call_id}
+            yield records.entry(Moved(id=f"from-{id_}", batch=batch, replaces=replaces, **stamp))
         yield records.entry(
             Decided(
                 id=id_,
                 time=time or now,
-                call_id=call_id or (earlier.call_id if earlier else id_),
+                call_id=call_id,
                 digest=digests.own[at],
                 text=text,
                 point=point,
@@ -70,7 +75,7 @@ def entries(
                 final=strategy is not None
                 and config.strategies[config.renames.get(strategy, strategy)].ends_call,
                 batch=batch,
-                replaces=(earlier.id, *earlier.replaces) if earlier else (),
+                replaces=replaces,
                 outcome=success,
             )
         )
@@ -88,4 +93,4 @@ def write(store: Store, entries: Iterator[Entry], total: int, progress: Progress
             page = [*islice(entries, WRITE_PAGE)]
             writing.result()
             if progress:
-                progress(done, total)
+                progress(min(done, total), total)

@@ -1,14 +1,17 @@
-"""The labelled log and the models as data frames, and as files."""
+"""The models as a data frame, and the files that `recovery export` writes."""
 
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 import polars as pl
+from polars.io.plugins import register_io_source
 
-from nightly.evidence.log import read_log
+from nightly.files.labelled import OWN_COLUMNS
 from nightly.files.outputs import Output, start_of
 from nightly.learning.effects import listed_terms
 from recovery import limits
@@ -16,35 +19,7 @@ from recovery.deployment import Deployment
 from recovery.errors import InvalidInput, NotFound
 from recovery.models.format import Version
 from recovery.models.layouts import exported
-from recovery.points.kinds import kind_of
-from recovery.protocol.messages import RECOVERY
 
-OWN_COLUMNS = (
-    "decision_id",
-    "call_id",
-    "timestamp",
-    "strategy",
-    "success",
-    "label",
-    "label_source",
-    "label_reason",
-    "propensity",
-    "allowed",
-    "reason",
-    "model_version",
-    "estimate",
-    "wording",
-    "holdout",
-    "call_success",
-    "step_reward",
-    "rare_features",
-    "sampled",
-    "calibrated_success",
-    "model_label",
-    "model_labeller",
-)
-CLASH = "feature:"
-"""Goes before the name of a feature that is called like one of those."""
 FORMULA = r"[=+\-@\t\r']"
 """A spreadsheet runs a cell that starts so, unless an apostrophe comes first."""
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
@@ -72,38 +47,6 @@ def _is_model(path: Path) -> bool:
 LOG = Output("export of the log", _TABLES, lambda path: _begins_with_columns(path, OWN_COLUMNS[:8]))
 TERMS = Output("export of terms", _TABLES, lambda path: _begins_with_columns(path, _TERM_TEXTS))
 MODEL = Output("export of a model", (".json",), _is_model)
-
-
-def labelled_log(deployment: Deployment, point: str = RECOVERY) -> pl.DataFrame:
-    """Gives one row for each decision at that point, with its label and its features."""
-    deployment.config.menu(point)
-    table = read_log(deployment.store, deployment.config)[point]
-    offers = pl.Series(["|".join(offer.allowed) for offer in table.offers], dtype=pl.String)
-    rows = table.rows.with_columns(
-        decision_id="id",
-        timestamp=(pl.col("time") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")),
-        strategy="action",
-        success=pl.col("label").replace_strict(
-            {"success": 1, "failure": 0}, default=None, return_dtype=pl.Int8
-        ),
-        label_source="source",
-        label_reason="why",
-        allowed=offers.gather(table.rows["offer"]),
-        step_reward=pl.when(pl.col("label") == "none").then("y"),
-        calibrated_success="y",
-        model_label="judged",
-        model_labeller="judge",
-    ).select(OWN_COLUMNS)
-    features = table.features.rename(lambda name: CLASH + name if name in OWN_COLUMNS else name)
-    if kind_of(point).understood is not None:
-        rows = rows.drop("step_reward")
-    if not rows["rare_features"].count():
-        rows = rows.drop("rare_features")
-    if not rows["sampled"].any() or point != RECOVERY:
-        rows = rows.drop("sampled", "calibrated_success")
-    if not rows["model_label"].count():
-        rows = rows.drop("model_label", "model_labeller")
-    return rows.hstack(features.get_columns())
 
 
 def coefficients(deployment: Deployment, version: int | None = None) -> pl.DataFrame:
@@ -137,29 +80,48 @@ def write_model(version: Version, path: Path) -> None:
         file.write(exported(version))
 
 
-def write(frame: pl.DataFrame, path: Path, kind: Output) -> None:
-    """Writes a table in the format that the name ends in."""
+def write(frame: pl.DataFrame, path: Path, kind: Output) -> int:
+    """Writes a table in the format that the name ends in, and gives its number of rows."""
+    return write_parts([frame], path, kind)
+
+
+def write_parts(parts: Iterable[pl.DataFrame], path: Path, kind: Output) -> int:
+    """Does the same for a table that comes as frames with the same columns."""
     suffix = path.suffix.lower()
     if suffix not in _TABLES:
         raise InvalidInput(
             f"Cannot tell the format of {path}. End the name in .csv, .tsv, .jsonl or .parquet."
         )
+    sizes = []
+
+    def counted() -> Iterator[pl.DataFrame]:
+        for part in parts:
+            sizes.append(len(part))
+            yield part
+
     with kind.writing(path) as file:
         try:
-            _write_table(frame, file, suffix)
-        except (
-            pl.exceptions.PolarsError
-        ) as error:  # The Parquet writer wraps a full disk in its own error.
+            if suffix == ".parquet":
+                _write_parquet(counted(), file)
+            else:
+                _write_text(counted(), file, suffix)
+        except pl.exceptions.PolarsError as error:  # It wraps a full disk in an error of its own.
             raise OSError(f"cannot write {path}: {error}") from None
+    return sum(sizes)
 
 
-def _write_table(frame: pl.DataFrame, file: BinaryIO, suffix: str) -> None:
-    if suffix == ".parquet":
-        return frame.write_parquet(file)
-    frame = frame.with_columns(pl.col(pl.Datetime).dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z"))
-    if suffix in (".jsonl", ".ndjson"):
-        return frame.write_ndjson(file)
-    inert = pl.Series(frame.columns).str.replace(f"^({FORMULA})", "'$1")
-    frame = frame.with_columns(pl.col(pl.String).str.replace(f"^({FORMULA})", "'$1"))
-    frame.columns = inert.to_list()
-    return frame.write_csv(file, separator="\t" if suffix == ".tsv" else ",")
+def _write_parquet(parts: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    first = next(parts)
+    register_io_source(lambda *_: chain([first], parts), schema=first.schema).sink_parquet(file)
+
+
+def _write_text(parts: Iterator[pl.DataFrame], file: BinaryIO, suffix: str) -> None:
+    for at, part in enumerate(parts):
+        frame = part.with_columns(pl.col(pl.Datetime).dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z"))
+        if suffix in (".jsonl", ".ndjson"):
+            frame.write_ndjson(file)
+            continue
+        inert = pl.Series(frame.columns).str.replace(f"^({FORMULA})", "'$1")
+        frame = frame.with_columns(pl.col(pl.String).str.replace(f"^({FORMULA})", "'$1"))
+        frame.columns = inert.to_list()
+        frame.write_csv(file, separator="\t" if suffix == ".tsv" else ",", include_header=not at)

@@ -26,8 +26,8 @@ from recovery.errors import InvalidInput, NotFound
 from recovery.events import Imported, ImportUndone
 from recovery.ids import fingerprint, new_id
 from recovery.log import records
-from recovery.log.erasure import expiry
 from recovery.log.imports import FinishedImports
+from recovery.log.retention import expiry
 from recovery.protocol.messages import RECOVERY
 
 _LOCK = "import"

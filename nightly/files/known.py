@@ -43,12 +43,12 @@ def known_rows(store: Store, imports: FinishedImports) -> Known:
     decode = msgspec.json.Decoder(Stored).decode
     decisions = []
     erasures = []
-    for _, bodies in store.scan():
-        for body, event in zip(bodies, map(decode, bodies), strict=True):
-            if event.kind == "decision" and imports.include(event.batch):
-                decisions.append(event)
-            elif event.kind == "erasure":
-                erasures.append(msgspec.json.decode(body, type=Erased))
+    for _, body in store.scan():
+        event = decode(body)
+        if event.kind == "decision" and imports.include(event.batch):
+            decisions.append(event)
+        elif event.kind == "erasure":
+            erasures.append(msgspec.json.decode(body, type=Erased))
     replaced = {id_ for decision in decisions for id_ in decision.replaces}
     current = [decision for decision in decisions if decision.id not in replaced]
     return Known(

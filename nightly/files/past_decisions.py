@@ -12,7 +12,8 @@ import polars as pl
 from constraints import Kind, suggestion
 from nightly.evidence import hindsight
 from nightly.files.cells import Cells
-from nightly.files.export import CLASH, FORMULA, OWN_COLUMNS
+from nightly.files.export import FORMULA
+from nightly.files.labelled import CLASH, OWN_COLUMNS
 from nightly.files.sheet import MissingColumn, Reading, Sheet, key, read_sheet
 from nightly.files.turns import tables
 from nightly.learning import candidates

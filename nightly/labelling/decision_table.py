@@ -29,8 +29,7 @@ _OF_DECISION: dict[str, Any] = {
     "estimate": pl.Float64,
     "suggested": pl.String,
     "holdout": pl.Boolean,
-    "offer": pl.Int64,
-    "ignored": pl.String,
+    "turn": pl.Int64,
     "text": pl.String,
 }
 _OF_LABEL: dict[str, Any] = {
@@ -40,8 +39,6 @@ _OF_LABEL: dict[str, Any] = {
     "source": pl.String,
     "ends_episode": pl.Boolean,
     "stretch": pl.Int64,
-}
-_OF_REVIEW: dict[str, Any] = {
     "automatic": pl.Float64,
     "sampled": pl.Boolean,
     "judge": pl.String,
@@ -52,7 +49,7 @@ _OF_CLUES: dict[str, Any] = {
     "reply_text": pl.String,
     "after_reply": pl.String,
 }
-_AT_FACE_VALUE = {
+AT_FACE_VALUE = {
     "weight": pl.lit(1.0),
     "cell": pl.lit(0, pl.Int32),
     "own_error": pl.lit(0.0),
@@ -61,13 +58,27 @@ _AT_FACE_VALUE = {
     "unconfounded": pl.lit(False),
 }
 _OF_CALL: dict[str, Any] = {
+    "sequence": pl.Int64,
     "call": pl.Int64,
     "call_success": pl.Boolean,
     "call_reward": pl.Float64,
     "abandoned": pl.Boolean,
 }
 
-Labelled = tuple[Decided, Label, int, int, bool | None, float | None, bool | None]
+
+class RawDecided(Decided, kw_only=True, tag="decision"):
+    """Leaves the bulky fields as JSON, for polars to read many at a time."""
+
+    features: msgspec.Raw  # type: ignore[assignment]
+    allowed: msgspec.Raw  # type: ignore[assignment]
+    blocked: msgspec.Raw = msgspec.Raw(b"{}")  # type: ignore[assignment]
+    values: msgspec.Raw = msgspec.Raw(b"")  # type: ignore[assignment]
+    ignored: msgspec.Raw = msgspec.Raw(b"")  # type: ignore[assignment]
+    position: int = 0
+
+
+Labelled = tuple[RawDecided, Label, Clues, int, int, bool | None, float | None, bool | None]
+"""A decision with its label and its clues, and then the columns of its call."""
 
 
 class LoggedOffer(msgspec.Struct, array_like=True):
@@ -81,12 +92,12 @@ class LoggedOffer(msgspec.Struct, array_like=True):
 class Decisions:
     """The decisions of one point, in the order of the log.
 
-    `rows` has the columns listed at the top of this module, and `sequence`, which orders the
-    planned steps of a call. Its `offer` is an index into `offers`. Its `rare_features` holds, as
+    `rows` has the columns listed at the top of this module, of which `sequence` orders the planned
+    steps of a call. Its `offer` is an index into `offers`. Its `rare_features` holds, as
     JSON, those of a decision's features that are too rare to have a column in `features`, and its
-    `ignored` those that could not be used. `automatic` is the `y` of the automatic label. The clues
-    are gathered only in a log that has reviews, and `nightly.evidence` fills in the weights, the
-    labels' errors, and whether the propensity is sound and the choice unconfounded.
+    `ignored` those that could not be used. `automatic` is the `y` of the automatic label.
+    `nightly.evidence` fills in the weights, the labels' errors, and whether the propensity is sound
+    and the choice unconfounded.
     """
 
     rows: pl.DataFrame
@@ -102,11 +113,8 @@ class Decisions:
 
     def filter(self, wanted: pl.Expr) -> Self:
         """Gives the decisions for which the expression holds."""
-        mask = self.rows.select(wanted.fill_null(False)).to_series()
-        if mask.all():
-            return self
-        features = self.features.filter(mask) if self.features.width else self.features
-        return replace(self, rows=self.rows.filter(mask), features=features)
+        rows, features = filtered(self.rows, self.features, wanted)
+        return replace(self, rows=rows, features=features)
 
     def tail(self, count: int) -> Self:
         """Gives the newest decisions."""
@@ -127,25 +135,28 @@ class Decisions:
         return np.asarray(by_offer.reshape(-1, len(actions))[self.rows["offer"].to_numpy()])
 
 
-def frame_of(rows: list[Labelled], found_clues: list[Clues] | None) -> pl.DataFrame:
-    """`found_clues` is None in a log without reviews, whose columns on them then cost nothing."""
-    decisions, labels, *rest = zip(*rows, strict=True) if rows else [()] * 7
+def filtered(
+    rows: pl.DataFrame, features: pl.DataFrame, wanted: pl.Expr
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Gives the rows for which the expression holds, and their features."""
+    mask = rows.select(wanted.fill_null(False)).to_series()
+    if mask.all():
+        return rows, features
+    return rows.filter(mask), features.filter(mask) if features.width else features
+
+
+def frame_of(rows: list[Labelled]) -> pl.DataFrame:
+    """Makes the rows as they are stored, where `offer` is a `LoggedOffer` as JSON."""
+    decisions, labels, clues, *of_call = zip(*rows, strict=True) if rows else [()] * 8
+    schema = _OF_DECISION | _OF_LABEL | _OF_CLUES | _OF_CALL
     columns = [[*map(attrgetter(name), decisions)] for name in _OF_DECISION]
     columns += [[*map(attrgetter(name), labels)] for name in _OF_LABEL]
-    columns += map(list, rest)
-    schema = _OF_DECISION | _OF_LABEL | {"sequence": pl.Int64} | _OF_CALL
-    on_reviews = _OF_REVIEW | _OF_CLUES
-    if found_clues:
-        columns += [[*map(attrgetter(name), labels)] for name in _OF_REVIEW]
-        columns += [[*map(attrgetter(name), found_clues)] for name in _OF_CLUES]
-        schema |= on_reviews
-    frame = pl.DataFrame(dict(zip(schema, columns, strict=True)), schema)
-    if not found_clues:
-        frame = frame.with_columns(
-            pl.lit(None, kind).alias(name) for name, kind in on_reviews.items()
-        )
-    return frame.with_columns(
+    columns += [[*map(attrgetter(name), clues)] for name in _OF_CLUES]
+    columns += map(list, of_call)
+    offers = [b"[%b,%b]" % (decided.allowed, decided.blocked) for decided in decisions]
+    ignored = [bytes(decided.ignored) or None for decided in decisions]
+    return pl.DataFrame(dict(zip(schema, columns, strict=True)), schema).with_columns(
         automatic=pl.when(source="reviewed").then("automatic").otherwise("y"),
-        sampled=pl.col("sampled").fill_null(False),
-        **_AT_FACE_VALUE,
+        offer=pl.Series(offers, dtype=pl.Binary).cast(pl.String),
+        ignored=pl.Series(ignored, dtype=pl.Binary).cast(pl.String),
     )

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Self
 
@@ -21,6 +22,7 @@ COMMON = 0.01  # share of the decisions from which a feature always has a column
 RARE_COLUMNS = 50  # for the commonest of the other features
 RARE_ROWS = 5  # that such a feature must be in, once there are more than can have a column
 NARROW = 200  # names, up to which a page is parsed straight into columns
+STACKED = 8  # columns that are joined at a time, on all cores
 
 # A column that no feature can be called, which keeps the rows of a page that has no features.
 _FILLER = "\n"
@@ -52,6 +54,13 @@ class Page:
                 page.rare[row] = {name: value for name, value in record.items() if name in others}
         return page
 
+    @classmethod
+    def of(cls, columns: pl.DataFrame, rare: pl.Series) -> Self:
+        """Takes back what `join` gave."""
+        rows = rare.is_not_null().arg_true()
+        decoded = zip(rows, map(_records.decode, rare.drop_nulls()), strict=True)
+        return cls(len(rare), columns, defaultdict(dict, decoded))
+
     def counts(self) -> Counter[str]:
         """Gives the number of decisions that have each feature."""
         counts = Counter({column.name: column.count() for column in self.frame})
@@ -81,11 +90,50 @@ class Page:
     def rare_as_json(self) -> pl.Series:
         """Gives each row's features that have no column."""
         texts = {row: encode(features).decode() for row, features in self.rare.items() if features}
-        return pl.Series([*map(texts.get, range(self.size))], dtype=pl.String)
+        blank = pl.repeat(None, self.size, dtype=pl.String, eager=True)
+        return blank.scatter([*texts], [*texts.values()]) if texts else blank
 
 
-def join(pages: list[Page], wanted: Collection[str]) -> tuple[pl.DataFrame, pl.Series]:
-    """Empties the list, and gives the columns and each row's other features.
+class FeatureLayout:
+    """The columns that `join` would make of more pages than fit in memory. Take them all first."""
+
+    def __init__(self, wanted: Collection[str]) -> None:
+        self._wanted = wanted
+        self._rows = 0
+        self._counts: Counter[str] = Counter()
+        self._specimens: dict[tuple[str, object], pl.Series] = {}
+        """It has an empty column for each name and type."""
+
+    def take(self, page: Page) -> None:
+        """Notes which features the page has, and of which types."""
+        self._rows += page.size
+        self._counts.update(page.counts())
+        self._specimens |= {(column.name, column.dtype): column.clear() for column in page.frame}
+        for name, value in (item for rare in page.rare.values() for item in rare.items()):
+            if (name, type(value)) not in self._specimens:
+                self._specimens[name, type(value)] = pl.Series(name, [value]).clear()
+
+    @property
+    def has_rare_features(self) -> bool:
+        """It is true if some feature gets no column."""
+        return len(+self._counts) > self._blank.width
+
+    def fitted(self, page: Page) -> tuple[pl.DataFrame, pl.Series]:
+        """Gives all the columns for one page, and each row's other features."""
+        page.arrange(self._blank.columns)
+        return stack([self._blank, page.frame]), page.rare_as_json()
+
+    @cached_property
+    def _blank(self) -> pl.DataFrame:
+        names = _worth_a_column(self._counts, self._rows, self._wanted)
+        columns = [column for column in self._specimens.values() if column.name in names]
+        return stack([pl.DataFrame(), *(column.to_frame() for column in columns)])
+
+
+def join(
+    pages: list[Page], wanted: Collection[str], order: pl.Series | None = None
+) -> tuple[pl.DataFrame, pl.Series]:
+    """Empties the list, and gives the columns and each row's other features, in that order.
 
     `wanted` ones are always columns.
     """
@@ -98,11 +146,11 @@ def join(pages: list[Page], wanted: Collection[str]) -> tuple[pl.DataFrame, pl.S
     rare = pl.concat(page.rare_as_json() for page in pages)
     frames = [page.frame for page in pages]
     pages.clear()
-    return stack(frames), rare
+    return stack(frames, order), rare if order is None else rare.gather(order)
 
 
 def stack(pages: list[pl.DataFrame], order: pl.Series | None = None) -> pl.DataFrame:
-    """Empties the list, and joins one column at a time, so that the table is never in memory twice.
+    """Empties the list, and joins a few columns at a time, so that none is long in memory twice.
 
     A feature that is text on some pages and a number on others becomes text.
     """
@@ -113,11 +161,16 @@ def stack(pages: list[pl.DataFrame], order: pl.Series | None = None) -> pl.DataF
         )
     loose = pl.concat(pages, how="diagonal_relaxed", rechunk=False)
     pages.clear()
-    columns = (loose.drop_in_place(name).rechunk() for name in loose.columns if name != _FILLER)
-    return pl.DataFrame([column if order is None else column.gather(order) for column in columns])
+    names = [name for name in loose.columns if name != _FILLER]
+    columns = []
+    for start in range(0, len(names), STACKED):
+        some = pl.DataFrame([*map(loose.drop_in_place, names[start : start + STACKED])]).rechunk()
+        columns += (some if order is None else some[order]).get_columns()
+    return pl.DataFrame(columns)
 
 
 def _worth_a_column(counts: Counter[str], rows: int, wanted: Collection[str]) -> set[str]:
+    counts = +counts
     common = {name for name, count in counts.items() if count >= COMMON * rows or name in wanted}
     others = [name for name, _ in counts.most_common() if name not in common]
     if len(others) > RARE_COLUMNS:

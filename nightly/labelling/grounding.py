@@ -20,6 +20,9 @@ class GroundingRules(Rules):
         self._states = config.grounding.states if config.grounding else []
         self._revealing = {name for name, action in actions.items() if action.reveals}
 
+    def settings(self) -> object:
+        return self._states, sorted(self._revealing)
+
     def labels(self, decisions: Sequence[Decided], call: Call) -> Labelled:
         for decided in decisions:
             yield decided, self._label(decided, call)

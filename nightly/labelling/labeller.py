@@ -10,8 +10,9 @@ from nightly.labelling.labels import Label
 from nightly.labelling.outages import Outages
 from nightly.labelling.rules import Labelled, Rules
 from recovery.config.compiled import Config
-from recovery.events import Corrected, Decided, Event, Outage
+from recovery.events import Corrected, Decided, Event, Moved, Outage
 from recovery.log.imports import FinishedImports
+from recovery.log.splitting import split
 from recovery.points.kinds import every_kind, module_of
 
 PositionOf = Callable[[Decided], int]
@@ -21,25 +22,29 @@ class Labeller:
     """It is made from the log's notices: the outages, finished imports and stretches set aside."""
 
     def __init__(self, config: Config, notices: Sequence[Event]) -> None:
-        outages = Outages(event for event in notices if isinstance(event, Outage))
+        self.outages = [event for event in notices if isinstance(event, Outage)]
+        outages = Outages(self.outages)
         self.stretches = stretches.in_force(notices)
         self.imports = FinishedImports(notices)
         self._rules: dict[str, Rules] = {
             kind.kind: module_of(kind, __package__).RULES(config, outages) for kind in every_kind()
         }
 
-    def counts(self, event: Event) -> bool:
-        """Says whether an event is part of the log, which a row of an unfinished import is not."""
-        return not isinstance(event, Decided | Corrected) or self.imports.include(event.batch)
+    def settings(self) -> object:
+        """Gives the parts of the config that bear on the labels."""
+        return {kind: rules.settings() for kind, rules in self._rules.items()}
 
-    def replaced(self, events: Iterable[Event]) -> set[str]:
-        """Gives the ids of the imported decisions that those events have stated anew."""
-        return {
-            id_
-            for event in events
-            if isinstance(event, Decided) and self.counts(event)
-            for id_ in event.replaces
-        }
+    def current(self, of_one_id: list[Event]) -> list[Event]:
+        """Leaves out what an unfinished or undone import brought, and what was stated anew."""
+        if not batches(of_one_id):
+            return of_one_id
+        counted = [e for e in of_one_id if self.imports.include(getattr(e, "batch", None))]
+        replaced = {id_ for event in counted for id_ in getattr(event, "replaces", ())}
+        return [e for e in counted if e.id not in replaced and not isinstance(e, Moved)]
+
+    def calls(self, of_one_id: list[Event]) -> list[list[Event]]:
+        """Sorts the events that count into calls."""
+        return split(self.current(of_one_id))
 
     def labels(self, call: Call, position_of: PositionOf) -> Labelled:
         """Gives each of the call's decisions with its label."""
@@ -69,6 +74,11 @@ class Labeller:
             if stretches.covers(stretch, decided, position_of(decided), label.source):
                 return stretch.number
         return None
+
+
+def batches(events: Iterable[Event]) -> set[str]:
+    """Names the imports that brought any of those events."""
+    return {batch for event in events if (batch := getattr(event, "batch", None))}
 
 
 def _reviewing(labelled: Labelled, rules: Rules, call: Call) -> Labelled:

@@ -22,6 +22,10 @@ class Rules(ABC):
         self._config = config
         self._outages = outages
 
+    def settings(self) -> object:
+        """Gives the parts of the config that bear on the labels. A change remakes them all."""
+        return self._config.policy.success
+
     @abstractmethod
     def labels(self, decisions: Sequence[Decided], call: Call) -> Labelled:
         """Gives each of the call's decisions of this kind with its automatic label."""

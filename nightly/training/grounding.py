@@ -15,9 +15,9 @@ import numpy as np
 import polars as pl
 
 from nightly.labelling.decision_table import Decisions
-from nightly.labelling.log import Log
 from nightly.learning import logistic, predict, text_score
 from nightly.learning.examples import Examples
+from nightly.partitions.log import Log
 from nightly.training.supervised import SupervisedTrainer
 from nightly.training.trainer import Judge, Trained
 from recovery.config.compiled import Config

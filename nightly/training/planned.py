@@ -6,7 +6,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from nightly.labelling.decision_table import Decisions
-from nightly.labelling.log import Log
+from nightly.partitions.log import Log
 from nightly.training.planning import lspi
 from nightly.training.planning.spaces import Space, TooManyStates
 from nightly.training.trainer import Judge, Refusal, Trained, Trainer

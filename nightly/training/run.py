@@ -10,6 +10,7 @@ import polars as pl
 from nightly.evidence.log import read_log
 from nightly.labelling import stretches
 from nightly.labelling.decision_table import Decisions
+from nightly.partitions import totals
 from nightly.training import changes
 from nightly.training.remains import Remains
 from nightly.training.runs import Run, last_run, record
@@ -74,7 +75,9 @@ class Training:
             self._unlearn(trainer, judges[trainer.name], draft)
         run = Run(
             time=self._now,
-            labels=dict(self.log[RECOVERY].rows.group_by("label").len().sort("label").iter_rows()),
+            labels=dict(
+                sorted(totals.counts(self.log.totals.filter(point=RECOVERY), "label").items())
+            ),
             checks=[
                 self._train(trainer, judges[trainer.name], screenings[trainer.name], draft)
                 for trainer in active

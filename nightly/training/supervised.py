@@ -7,9 +7,9 @@ from dataclasses import replace
 import polars as pl
 
 from nightly.labelling.decision_table import Decisions
-from nightly.labelling.log import Log
 from nightly.learning import methods
 from nightly.learning.profiles import profile
+from nightly.partitions.log import Log
 from nightly.training import checks
 from nightly.training.screening import Screen, Screening, Stretch, within
 from nightly.training.tasks import Task

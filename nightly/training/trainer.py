@@ -10,7 +10,7 @@ import msgspec
 import polars as pl
 
 from nightly.labelling.decision_table import Decisions
-from nightly.labelling.log import Log
+from nightly.partitions.log import Log
 from nightly.training.screening import Screening, Stretch
 from recovery.config.compiled import Config
 from recovery.ids import fingerprint

@@ -1,5 +1,6 @@
 """Reads a config file, and names the place of whatever is wrong in it."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,9 @@ from msgspec import inspect
 from recovery.config.compiled import Config
 from recovery.config.schema import Schema, require_known
 from recovery.errors import ConfigError
+
+STORE_VARIABLE = "RECOVERY_STORE"
+_BOT = "{bot}"  # In the store's URL, this stands for the bot's name.
 
 
 def load_config(path: str | Path) -> Config:
@@ -36,6 +40,8 @@ def parse_config(text: str, path: Path) -> Config:
         if not tables.get("strategies"):
             raise ConfigError("there are no strategies. Add a table such as [strategies.REPEAT].")
         schema = _convert(tables, inspect.type_info(Schema), Schema, [])
+        store = os.environ.get(STORE_VARIABLE, "").strip() or schema.store
+        schema = msgspec.structs.replace(schema, store=store.replace(_BOT, path.stem))
         config = Config(**msgspec.structs.asdict(schema), path=path.absolute())
         config.check()
     except (tomllib.TOMLDecodeError, RecursionError) as error:

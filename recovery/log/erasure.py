@@ -1,29 +1,22 @@
 """Removes calls for good: from the log, from the store's files, and from every later import."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from math import inf
 from typing import Self
 
 import msgspec
 
 from recovery import events
-from recovery.config.schema import PrivacySection
 from recovery.errors import NotFound, StoreUnavailable
-from recovery.events import Decided, Erased, Event
+from recovery.events import Erased
 from recovery.ids import fingerprint, new_id
-from recovery.log.splitting import split
+from recovery.log import spans
 from recovery.store.base import PAGE, UNPURGED, Entry, Store
-
-_LOCK = "erasure"
 
 
 class _Event(msgspec.Struct, gc=False):
     """What erasure needs to know of any event."""
 
-    time: float
-    call_id: str = ""
     digest: str = ""
     batch: str | None = None
 
@@ -64,7 +57,7 @@ class Tombstones:
 
 def erase_call(store: Store, call_id: str, now: float) -> None:
     """Erases one call, or finishes erasing it if an earlier try failed."""
-    with store.lock(_LOCK):
+    with store.lock(spans.LOCK):
         entries = store.call(call_id) if call_id else []
         if entries:
             record = Erased(id=new_id(), time=now, calls=1, call_hashes=[_hash(call_id)])
@@ -77,28 +70,15 @@ def erase_call(store: Store, call_id: str, now: float) -> None:
         _purge(store)
 
 
-def expiry(privacy: PrivacySection, now: float) -> float:
-    """Gives the time before which a call must not have begun, if it is to be kept."""
-    return now - privacy.retention_days * 86_400 if privacy.retention_days else -inf
-
-
-def expire(store: Store, privacy: PrivacySection, now: float) -> None:
-    """Erases whole calls, by their first event, so that no call is left with half its history."""
-    if not privacy.retention_days:
-        return
-    before = expiry(privacy, now)
-    with store.lock(_LOCK):
-        calls, expired = _expired(store, before)
-        if not calls:
-            return
-        positions = [position for position, _ in expired]
-        imported = [digest for _, digest in expired if digest]
-        records = [Erased(id=new_id(), time=now, calls=calls)]
-        records += [
-            Erased(id=new_id(), time=now, calls=0, row_digests=imported[start : start + PAGE])
-            for start in range(0, len(imported), PAGE)
-        ]
-        _remove(store, positions, records)
+def erase_expired(store: Store, calls: int, entries: Sequence[Entry], now: float) -> None:
+    """Removes the entries of that many calls. Call it with the lock held, and `finish` after it."""
+    digests = [*filter(None, (_row_digest(_decode(entry.body)) for entry in entries))]
+    records = [Erased(id=new_id(), time=now, calls=calls)]
+    records += [
+        Erased(id=new_id(), time=now, calls=0, row_digests=digests[start : start + PAGE])
+        for start in range(0, len(digests), PAGE)
+    ]
+    _remove(store, [entry.position for entry in entries], records)
 
 
 def is_unfinished(store: Store) -> bool:
@@ -108,37 +88,16 @@ def is_unfinished(store: Store) -> bool:
 
 def finish(store: Store) -> None:
     """Clears the store's files of what was removed, if that is still to do."""
-    with store.lock(_LOCK):
+    with store.lock(spans.LOCK):
         if is_unfinished(store):
             _purge(store)
 
 
 def remove_copies(store: Store, positions: Sequence[int]) -> None:
     """Removes from a copy of a log what was erased from the original. `finish` must follow."""
-    with store.lock(_LOCK):
+    with store.lock(spans.LOCK):
+        store.shelf.remove(store.shelf.names())
         _remove(store, positions, [])
-
-
-def _expired(store: Store, before: float) -> tuple[int, list[tuple[int, str | None]]]:
-    """Counts the calls that began too long ago, and gives their positions and rows' digests."""
-    old: set[str] = set()
-    young: set[str] = set()
-    for _, _, event in _scan(store):
-        (old if event.time < before else young).add(event.call_id)
-    old.discard("")
-    expired = []
-    reused: defaultdict[str, list[Event]] = defaultdict(list)
-    positions: dict[int, int] = {}
-    for position, body, event in _scan(store) if old else ():
-        if event.call_id in old and event.call_id in young:
-            reused[event.call_id].append(whole := events.decoder.decode(body))
-            positions[id(whole)] = position
-        elif event.call_id in old:
-            expired.append((position, _row_digest(event)))
-    calls = [call for found in reused.values() for call in split(found)]
-    calls = [call for call in calls if min(event.time for event in call) < before]
-    expired += [(positions[id(event)], _row_digest(event)) for call in calls for event in call]
-    return len(old - young) + len(calls), expired
 
 
 def _remove(store: Store, positions: Sequence[int], records: Sequence[Erased]) -> None:
@@ -149,6 +108,7 @@ def _remove(store: Store, positions: Sequence[int], records: Sequence[Erased]) -
         # Each goes under a call id of its own, since every lookup reads what is under the empty
         # one.
         store.append([Entry(record.id, record.id, events.encode(record))], urgent=True)
+    spans.discard(store, positions)
     store.remove(positions)
 
 
@@ -167,13 +127,8 @@ def _unfinished(store: Store) -> list[str]:
     return msgspec.json.decode(store.get(UNPURGED) or b"[]", type=list[str])
 
 
-def _scan(store: Store) -> Iterable[tuple[int, bytes, _Event]]:
-    for positions, bodies in store.scan():
-        yield from zip(positions, bodies, map(_decode, bodies), strict=True)
-
-
-def _row_digest(event: _Event | Event) -> str | None:
-    return (event.digest or None) if isinstance(event, _Event | Decided) and event.batch else None
+def _row_digest(event: _Event) -> str | None:
+    return (event.digest or None) if event.batch else None
 
 
 def _hash(call_id: str) -> str:

@@ -8,12 +8,22 @@ from recovery.errors import NotFound, StoreRefused, StoreUnavailable
 from recovery.ids import new_id
 from recovery.log import erasure
 from recovery.store import base
-from recovery.store.base import COPYING, HOLD, LATEST, UNPURGED, VERSION, WRITE_PAGE, Entry, Store
+from recovery.store.base import (
+    COPYING,
+    DERIVED,
+    HOLD,
+    LATEST,
+    UNPURGED,
+    VERSION,
+    WRITE_PAGE,
+    Entry,
+    Store,
+)
 
 _LOG_ID = "log-id"
 """The document that a log shares with its copies, even once no entry is left in common."""
-_OWN = (COPYING, _LOG_ID, UNPURGED)
-"""Documents that are not simply copied."""
+_OWN = (COPYING, _LOG_ID, UNPURGED, DERIVED)
+"""Documents whose names begin so are not simply copied."""
 
 
 class Copied(NamedTuple):
@@ -37,7 +47,7 @@ def migrate(
     source.open()
     cut_short = source.get(COPYING)
     # Documents are read first: a model version must not refer to entries that the copy lacks.
-    changing = {name: source.get(name) for name in source.names() if not name.startswith(VERSION)}
+    changing = {name: source.get(name) for name in _changing_documents(source)}
     versions = [name for name in source.names() if name.startswith(VERSION)]
     end = source.position() if cut_short is None else int(cut_short)
     if not end and cut_short is not None:
@@ -62,7 +72,7 @@ def migrate(
     target.put(COPYING, None)
     if erasure.is_unfinished(target):
         erasure.finish(target)
-    return Copied(sum(len(bodies) for _, bodies in target.scan()), cut_short is not None)
+    return Copied(sum(1 for _ in target.scan()), cut_short is not None)
 
 
 def _erased_since(source: Store, target: Store, is_known_copy: bool) -> list[int]:
@@ -113,9 +123,13 @@ def _copy_documents(
     """The pointers come last, so that they never name a version that is not there."""
     for name in versions:
         target.put(name, source.get(name))
-    others = {name for name in target.names() if not name.startswith(VERSION)} | changing.keys()
-    for name in sorted(others.difference(_OWN), key=lambda name: name in (LATEST, HOLD)):
+    others = _changing_documents(target) | changing.keys()
+    for name in sorted(others, key=lambda name: name in (LATEST, HOLD)):
         target.put(name, changing.get(name))
+
+
+def _changing_documents(store: Store) -> set[str]:
+    return {name for name in store.names() if not name.startswith((VERSION, *_OWN))}
 
 
 def _entries(store: Store) -> Iterator[Entry]:

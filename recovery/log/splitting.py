@@ -1,5 +1,7 @@
 """Sorts the logged events of one `call_id` into calls, as the engine did when they arrived."""
 
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from operator import attrgetter, sub
 
 from recovery.calls import PAUSE, SILENCE, Arrival, Histories
@@ -12,25 +14,56 @@ _TIME = attrgetter("time")
 
 
 def split(events: list[Event]) -> list[list[Event]]:
-    """Takes the events in the order of the log. A correction goes with its decision."""
+    """Keeps the events in the order of the log. A correction goes with its decision."""
     if _is_plainly_one_call(events):
         return [events]
-    requests = [event for event in events if not isinstance(event, Corrected)]
-    if all(event.received is not None for event in requests):
-        requests.sort(key=_TIME)  # The bot's own clock tells their true order.
     calls = Histories()
     found: dict[int, tuple[History, list[Event]]] = {}
+    call_of: dict[int, list[Event]] = {}
     of_decision: dict[str, list[Event]] = {}
-    for event in requests:
+    for event in _in_true_order(e for e in events if not isinstance(e, Corrected)):
         history = calls.admit(_arrival(event))
         _replay(event, history)
         _, call = found.setdefault(id(history), (history, []))
-        call.append(event)
-        of_decision[event.id] = call
-    for correction in events:
-        if isinstance(correction, Corrected) and correction.decision_id in of_decision:
-            of_decision[correction.decision_id].append(correction)
+        call_of[id(event)] = call
+        if isinstance(event, Decided):
+            of_decision |= dict.fromkeys([event.id, *event.replaces], call)
+    for event in events:
+        if not isinstance(event, Corrected):
+            call_of[id(event)].append(event)
+        elif event.decision_id in of_decision:
+            of_decision[event.decision_id].append(event)
     return [call for _, call in found.values()]
+
+
+def stand_alone(events: list[Event]) -> bool:
+    """Says whether events that follow a silence need nothing from before it to be split.
+
+    Only a correction or a call's outcome can reach across a silence.
+    """
+    decisions = {event.id for event in events}
+    if any(isinstance(e, Corrected) and e.decision_id not in decisions for e in events):
+        return False
+    openers = (min(call, key=_TIME) for call in split(events))
+    return all(_arrival(opener).purpose not in ("end", "sequel") for opener in openers)
+
+
+def differences(
+    before: list[list[Event]], after: list[list[Event]]
+) -> tuple[list[list[Event]], list[list[Event]]]:
+    """Takes two splittings of the same objects, and gives the calls that only each one has."""
+    earlier = {(*map(id, call),): call for call in before}
+    later = {(*map(id, call),): call for call in after}
+    return (
+        [call for key, call in earlier.items() if key not in later],
+        [call for key, call in later.items() if key not in earlier],
+    )
+
+
+def _in_true_order(requests: Iterable[Event]) -> Iterator[Event]:
+    """Where the bot dates its requests, its own clock tells their order."""
+    for are_dated, run in groupby(requests, lambda event: event.received is not None):
+        yield from sorted(run, key=_TIME) if are_dated else run
 
 
 def _is_plainly_one_call(events: list[Event]) -> bool:

@@ -1,4 +1,4 @@
-"""What every store does: it keeps a log, named documents, and locks."""
+"""What every store does: it keeps a log, named documents, locks, and a shelf of derived files."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
@@ -6,23 +6,26 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from recovery.errors import StoreRefused
+from recovery.store.shelf import Shelf
 
 FORMAT = 2
 PAGE = 10_000  # entries read at a time
 WRITE_PAGE = 1000  # entries that a bulk job writes at a time, so that live calls get their turn
+CALLS_PAGE = 1000  # ids whose calls are read at a time
+END = 2**62  # a position past any log
 PATIENCE = 10.0  # seconds to wait for another writer
 LOCK_PATIENCE = 600.0  # seconds to wait for another holder of a lock
+LOCK_POLL = 0.02  # seconds between two tries to take a lock
 
 # The names of documents.
 LATEST = "latest"
 HOLD = "hold"
 VERSION = "version/"
-COPYING = (
-    "copying"  # While a migration fills the store: the position up to which it was last whole.
-)
-UNPURGED = (
-    "unpurged"  # While the files may hold erased data: the hashes of those calls, as a JSON list.
-)
+# While a migration fills the store, this holds the position up to which it was last whole.
+COPYING = "copying"
+# While the files may hold erased data, this holds the hashes of those calls, as a JSON list.
+UNPURGED = "unpurged"
+DERIVED = "derived/"  # These follow from this very log, and so no migration copies them.
 
 
 class Entry(NamedTuple):
@@ -54,6 +57,16 @@ class Recall(NamedTuple):
 
 class Store(ABC):
     """An append-only log, named documents, and locks. Any method may raise StoreUnavailable."""
+
+    @property
+    @abstractmethod
+    def location(self) -> str:
+        """It tells this log from any other, and holds no secret."""
+
+    @property
+    @abstractmethod
+    def shelf(self) -> Shelf:
+        """It holds files that are derived from the log."""
 
     @abstractmethod
     def open(self, to_fill: bool = False) -> None:
@@ -96,8 +109,8 @@ class Store(ABC):
         """Gives the bodies of those that are logged, by id."""
 
     @abstractmethod
-    def call(self, call_id: str) -> list[Entry]:
-        """Gives one call's entries, in order."""
+    def calls(self, call_ids: Collection[str], after: int = 0, through: int = END) -> list[Entry]:
+        """Gives the entries of those calls between two positions, in order."""
 
     @abstractmethod
     def remove(self, positions: Collection[int]) -> None:
@@ -154,17 +167,20 @@ class Store(ABC):
         if self.get(COPYING) is not None:
             raise unfinished_copy()
 
-    def bodies(self, after: int) -> Sequence[tuple[int, bytes]]:
-        """Gives the positions and bodies of the next page."""
-        return [(entry.position, entry.body) for entry in self.page(after)]
+    def call(self, call_id: str) -> list[Entry]:
+        """Gives one call's entries, in order."""
+        return self.calls([call_id])
 
-    def scan(self, after: int = 0) -> Iterator[tuple[Sequence[int], Sequence[bytes]]]:
-        """Gives the log up to its present end, as pages of positions and bodies."""
-        end = self.position()
-        while after < end and (page := self.bodies(after)):
-            positions, bodies = zip(*page, strict=True)
-            yield positions, bodies
-            after = positions[-1]
+    def bodies(self, after: int, size: int) -> Sequence[tuple[int, bytes]]:
+        """Gives the positions and bodies of the next entries."""
+        return [(entry.position, entry.body) for entry in self.page(after, size)]
+
+    def scan(self, after: int = 0, through: int = END) -> Iterator[tuple[int, bytes]]:
+        """Gives each position and body between two positions, at most up to the present end."""
+        end = min(through, self.position())
+        while after < end and (page := self.bodies(after, min(PAGE, end - after))):
+            after, _ = page[-1]
+            yield from page if after <= end else (pair for pair in page if pair[0] <= end)
 
 
 def check_format(found: int, where: object) -> None:

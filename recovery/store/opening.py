@@ -1,5 +1,6 @@
 """Where the log and the model versions live. Nothing else does I/O on state."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from recovery.config.schema import RedisSection
@@ -18,7 +19,13 @@ def open_store(url: str, folder: Path, options: RedisSection) -> Store:
         from recovery.store.redis.store import RedisStore
 
         return RedisStore(url, folder / options.archive, options)
+    if scheme in ("postgresql", "postgres"):
+        if not find_spec("psycopg"):
+            raise ConfigError("PostgreSQL needs psycopg. Install the `postgres` extra.")
+        from recovery.store.postgres.store import PostgresStore
+
+        return PostgresStore(url)
     raise ConfigError(
-        "The store must be sqlite:///FILE, redis://HOST, "
+        "The store must be sqlite:///FILE, postgresql://HOST/DB, redis://HOST, "
         "rediss://HOST or redis+sentinel://HOSTS/NAME."
     )

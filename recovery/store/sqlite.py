@@ -13,6 +13,7 @@ from recovery.errors import StoreRefused, StoreUnavailable
 from recovery.store import base
 from recovery.store.base import (
     COPYING,
+    END,
     FORMAT,
     HOLD,
     LATEST,
@@ -23,6 +24,7 @@ from recovery.store.base import (
     Recall,
     Store,
 )
+from recovery.store.shelf import FolderShelf, Shelf
 from recovery.store.sqlite_pool import ConnectionPool
 
 T = TypeVar("T")
@@ -63,6 +65,14 @@ class SqliteStore(Store):
         self._synchronous = "FULL" if durable else "OFF"
         self._is_outdated = True
         self._pool = ConnectionPool(self.path, self._set_up)
+
+    @property
+    def location(self) -> str:
+        return str(self.path)
+
+    @property
+    def shelf(self) -> Shelf:
+        return FolderShelf(Path(f"{self.path}-partitions"), owner=self.path)
 
     def exists(self) -> bool:
         return self.path.exists()
@@ -122,8 +132,8 @@ class SqliteStore(Store):
     def page(self, after: int, size: int = PAGE) -> list[Entry]:
         return [*map(Entry._make, self._past(after, size, _COLUMNS))]
 
-    def bodies(self, after: int) -> Sequence[tuple[int, bytes]]:
-        return self._past(after, PAGE, "position, body")
+    def bodies(self, after: int, size: int) -> Sequence[tuple[int, bytes]]:
+        return self._past(after, size, "position, body")
 
     def position(self) -> int:
         return int(self._read("SELECT coalesce(max(position), 0) FROM log")[0][0])
@@ -133,9 +143,12 @@ class SqliteStore(Store):
             self._read(f"SELECT id, body FROM log WHERE id IN ({_slots(len(ids))})", [*ids])
         )
 
-    def call(self, call_id: str) -> list[Entry]:
+    def calls(self, call_ids: Collection[str], after: int = 0, through: int = END) -> list[Entry]:
+        # The plus keeps SQLite to the index of calls.
+        wanted = f"call_id IN ({_slots(len(call_ids))}) AND +position > ? AND +position <= ?"
         rows = self._read(
-            f"SELECT {_COLUMNS} FROM log WHERE call_id = ? ORDER BY position", [call_id]
+            f"SELECT {_COLUMNS} FROM log WHERE {wanted} ORDER BY +position",
+            [*call_ids, after, through],
         )
         return [*map(Entry._make, rows)]
 
@@ -181,7 +194,7 @@ class SqliteStore(Store):
         file = Path(f"{self.path}-{name}.lock")
         try:
             atomic.touch(file, owner=self.path)
-            held = FileLock(file, mode=atomic.PRIVATE).acquire(base.LOCK_PATIENCE)
+            held = FileLock(file, mode=atomic.PRIVATE).acquire(base.LOCK_PATIENCE, base.LOCK_POLL)
         except Timeout:
             raise base.lock_timeout(name) from None
         except OSError as error:

@@ -29,6 +29,7 @@ def export(
 ) -> None:
     """Write the labelled log, or a model, to a file."""
     from nightly.files import export
+    from nightly.files.labelled import LabelledLog
 
     kind = (
         export.MODEL if file.suffix.lower() == ".json" else export.TERMS if models else export.LOG
@@ -41,8 +42,8 @@ def export(
             found = export.chosen_version(engine, version)
             export.write_model(found, file)
             return say(f"Wrote model version {found.number} to {file}.")
-        frame = (
-            export.coefficients(engine, version) if models else export.labelled_log(engine, point)
-        )
-    export.write(frame, file, kind)
-    say(f"Wrote {len(frame):,} {'terms' if models else 'decisions'} to {file}.")
+        if models:
+            rows = export.write(export.coefficients(engine, version), file, kind)
+        else:
+            rows = export.write_parts(LabelledLog(engine, point).parts(), file, kind)
+    say(f"Wrote {rows:,} {'terms' if models else 'decisions'} to {file}.")

@@ -67,21 +67,19 @@ def _moment(text: str, zone: tzinfo) -> float:
 
 def _described(engine: "Engine") -> dict[int, str]:
     """Gives a line for each stretch in force, by its number."""
-    from nightly.labelling.log import Log
+    from nightly.partitions.reader import Reader
 
-    log = Log.read(engine.store, engine.config)
+    reader = Reader(engine.store, engine.config, may_be_read_only=True)
+    totals = reader.totals()
     lines = {}
-    for stretch in log.stretches:
-        times = [
-            time
-            for table in log.tables.values()
-            for time in table.rows.filter(stretch=stretch.number)["time"]
-        ]
+    for stretch in reader.labeller.stretches:
+        inside = totals.filter(stretch=stretch.number)
+        times = [*inside["earliest"], *inside["latest"]]
         line = (
             f"Stretch {stretch.number}, "
             f"set aside by {'a person' if stretch.by == 'person' else 'the job'}: "
         )
-        line += counted(len(times), "label")
+        line += counted(int(inside["decisions"].sum()), "label")
         if span := stretch.times or times:
             first, last = (
                 datetime.fromtimestamp(time, engine.config.zone) for time in (min(span), max(span))

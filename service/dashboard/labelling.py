@@ -9,9 +9,11 @@ from werkzeug import Response as AnyResponse
 
 from nightly.labelling.lookup import Lookup
 from recovery.config.compiled import Config
+from recovery.deployment import Deployment
 from recovery.errors import NotFound
 from recovery.events import Corrected
 from recovery.ids import new_id
+from recovery.log import records
 from recovery.protocol.messages import GROUNDING, RECOVERY
 from service import review_queue
 from service.dashboard import sessions
@@ -55,7 +57,7 @@ def page() -> str:
     return render_template(
         "labelling.html",
         hand=review_queue.deal(engine, reviewer, SHOWN, is_judge=False, rng=Random()),
-        latest=_latest(Lookup(engine.store, engine.config)),
+        latest=_latest(engine),
         buttons=_buttons(engine.config),
     )
 
@@ -82,14 +84,17 @@ def _buttons(config: Config) -> dict[str, list[LabelButton]]:
     return {RECOVERY: _OF_RECOVERY + _NO_VERDICT, GROUNDING: of_grounding + _NO_VERDICT}
 
 
-def _latest(lookup: Lookup) -> list[tuple[Card, str]]:
+def _latest(deployment: Deployment) -> list[tuple[Card, str]]:
     """Gives each card with the value of the button that was pressed."""
+    ids = session.get(_LATEST, [])
+    decisions = records.find_decisions(deployment.store, ids)
+    lookup = Lookup(deployment.store, deployment.config)
+    lookup.fetch(decided.call_id for decided in decisions.values())
     found = []
-    for decision_id in session.get(_LATEST, []):
+    for decided in filter(None, map(decisions.get, ids)):
         with suppress(NotFound, ValueError):  # Its call has been erased.
-            decided, story = lookup.decision(decision_id)
-            reviews = [event for event in story.events if isinstance(event, Corrected)]
-            *_, given = (e for e in reviews if e.decision_id == decision_id and not e.judge)
+            reviews = [e for e in lookup.around(decided).events if isinstance(e, Corrected)]
+            *_, given = (e for e in reviews if e.decision_id == decided.id and not e.judge)
             value = ":".join(filter(None, [given.label, given.state]))
             found.append((card(lookup, decided, chance=1.0), value))
     return found

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from nightly import StepwiseLogisticRegression, labelled_log, retrain, summary
-from nightly.files.export import OWN_COLUMNS
+from nightly.files.labelled import OWN_COLUMNS
 from recovery.errors import InvalidInput
 from tests.support import AB, b_is_better, play
 

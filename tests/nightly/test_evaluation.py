@@ -4,8 +4,9 @@ import pytest
 from scipy.stats import binomtest
 
 from nightly import evaluate, retrain
+from nightly.analysis.days import fit_curve
 from nightly.analysis.intervals import Outcomes
-from nightly.analysis.overview import fit_curve, update_findings
+from nightly.analysis.overview import update_findings
 from nightly.analysis.strategies import _calibration
 from nightly.files.importing import import_log
 from nightly.files.sheet import Reading

@@ -299,7 +299,7 @@ def test_every_reader_leaves_out_an_unfinished_import(engine, take, monkeypatch)
         take("call_id,strategy,success\nc,A,1\n")
     [entry] = engine.store.call("c")
     lookup = Lookup(engine.store, engine.config)
-    assert (len(labelled_log(engine)), lookup.call("c"), lookup.newest(10)) == (0, ([], {}), [])
+    assert (len(labelled_log(engine)), lookup.call("c").events, lookup.newest(10)) == (0, [], [])
     with pytest.raises(NotFound):
         lookup.decision(entry.id)
     with pytest.raises(NotFound):

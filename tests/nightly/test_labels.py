@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nightly import labelled_log
-from nightly.labelling.log import Log
 from nightly.labelling.lookup import Lookup
+from nightly.partitions.log import Log
 from recovery.errors import InvalidInput, NotFound
 from recovery.events import Outage
 from recovery.log import records

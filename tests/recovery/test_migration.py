@@ -7,7 +7,7 @@ from nightly import retrain
 from recovery.config.schema import RedisSection
 from recovery.errors import StoreRefused
 from recovery.log.migration import migrate
-from recovery.store.base import Entry
+from recovery.store.base import DERIVED, Entry
 from recovery.store.opening import open_store
 from tests.support import AB, b_is_better, cli, files_holding, play
 
@@ -22,7 +22,7 @@ def store_at(tmp_path, request):
 
 
 def documents(store):
-    return {name: store.get(name) for name in store.names()}
+    return {name: store.get(name) for name in store.names() if not name.startswith(DERIVED)}
 
 
 def kill(done, total):

@@ -272,7 +272,7 @@ class Life(RuleBasedStateMachine):
 
 
 def bodies(store):
-    return [pair for page in store.scan() for pair in zip(*page, strict=True)]
+    return [*store.scan()]
 
 
 def test_both_stores_agree_with_a_plain_model(start_redis, tmp_path):

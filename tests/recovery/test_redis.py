@@ -41,7 +41,7 @@ def test_redis_stays_bounded_and_the_archive_stays_readable(open_engine, start_r
             (client.dbsize(), client.zcard("recovery:entries"), client.hlen("recovery:ids"))
         )
     assert sizes[-1] == sizes[3] and sizes[-1][1] == 60
-    assert server.client.hlen("recovery:documents") == 16
+    assert server.client.hlen("recovery:documents") == 17
     assert len(labelled_log(engine)) == 541
     assert engine.versions.load(1).number == 1
     engine.label([{"decision_id": first, "label": "failure"}])

@@ -4,7 +4,7 @@ Each log has a folder of its own in the archive, named PREFIX.ID. The names of i
 it holds, so it is still of use when Redis has lost its data.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,12 +17,17 @@ from recovery import atomic
 from recovery.errors import StoreRefused
 from recovery.ids import new_id
 from recovery.store.base import VERSION, Entry
+from recovery.store.redis import index
+from recovery.store.redis.index import Notices
+from recovery.store.shelf import FolderShelf, Shelf
 
 if TYPE_CHECKING:
     import polars as pl
 
 _ADDRESS = "address"  # The file that names the Redis whose archive this is.
 _BOOKMARK = "bookmark.json"
+_NOTICES = "notices.index"
+_ROW_GROUP = 2000  # entries that are unpacked together
 _PARTS = "log-*.parquet"
 
 
@@ -38,6 +43,15 @@ class Manifest(msgspec.Struct):
     """The files lie in the archive itself, where format 1 put them."""
     recovered: tuple[float, int] | None = None
     """When Redis last lost data, and the position up to which the archive held it."""
+
+    @classmethod
+    def decoded(cls, stored: bytes | None) -> "Manifest":
+        """Reads what Redis holds, which is nothing until there is an archive."""
+        return msgspec.json.decode(stored or b"{}", type=cls)
+
+    def parts_between(self, after: int, through: int) -> list[int]:
+        """Gives the files that may hold entries between two positions."""
+        return self.parts[bisect_right(self.parts, after) : bisect_left(self.parts, through) + 1]
 
     @property
     def last(self) -> int:
@@ -110,11 +124,20 @@ class Archive:
 
     def having(self, parts: Sequence[int], column: str, values: Collection[str]) -> list[Entry]:
         """Gives the entries that have one of the values in that column."""
-        if not parts:
-            return []
+        known: list[Entry] = []
+        if column == "call_id" and [*values] == [""]:
+            with self._reading():
+                notices = Notices.read(self.folder / _NOTICES)
+            known = notices.entries
+            parts = [last for last in parts if last > notices.through]
+        wanted = index.hashes(values)
+        with self._reading():
+            likely = [last for last in parts if index.may_hold(self._keys(last), wanted)]
+        if not likely:
+            return known
         import polars as pl
 
-        return self._select(parts, pl.col(column).is_in([*values]))
+        return known + self._select(likely, pl.col(column).is_in([*values]))
 
     def add(self, entries: list[Entry]) -> int:
         """Writes one more file, checks that it reads back, and gives its last position."""
@@ -122,10 +145,11 @@ class Archive:
 
         types = [pl.String, pl.String, pl.Binary, pl.Int64, pl.Binary, pl.Int64]
         last = entries[-1].position
+        atomic.remove(self.folder, [self._keys(last).name])
         with self._writing(self._part(last)) as file:
             pl.DataFrame(
                 entries, [*zip(Entry._fields, types, strict=True)], orient="row"
-            ).write_parquet(file)
+            ).write_parquet(file, row_group_size=_ROW_GROUP)
         if self._select([last], pl.lit(True)) != entries:
             self._part(last).unlink()
             raise StoreRefused(f"{self._part(last)} did not read back as written. Check that disk.")
@@ -142,8 +166,37 @@ class Archive:
         ):
             with self._reading(pl.exceptions.PolarsError):
                 rows = pl.read_parquet(self._part(last), glob=False)
+            kept = rows.filter(~pl.col("position").is_in([*positions]))
+            atomic.remove(self.folder, [self._keys(last).name])
             with self._writing(self._part(last)) as file:
-                rows.filter(~pl.col("position").is_in([*positions])).write_parquet(file)
+                kept.write_parquet(file, row_group_size=_ROW_GROUP)
+            self._write_keys(last)
+
+    def complete_index(self, parts: Sequence[int]) -> None:
+        """Writes whatever the index lacks."""
+        for last in parts:
+            if not self._keys(last).exists():
+                self._write_keys(last)
+        if parts and Notices.read(self.folder / _NOTICES).through != parts[-1]:
+            notices = Notices(parts[-1], self.having(parts, "call_id", [""]))
+            with self._writing(self.folder / _NOTICES) as file:
+                file.write(msgspec.msgpack.encode(notices))
+
+    def examine(self, parts: Sequence[int]) -> None:
+        """Raises StoreRefused unless every file can be read."""
+        import polars as pl
+
+        if parts:
+            self._select(parts, pl.col("id") == "")
+
+    def shelf(self) -> Shelf:
+        """Gives the shelf, which lies in this folder so that it shares the archive's fate."""
+
+        def confirm() -> None:
+            self.sign()
+            self._confirm()
+
+        return FolderShelf(self.folder / "partitions", self.folder, confirm)
 
     def get(self, name: str) -> bytes:
         """Reads a document."""
@@ -179,6 +232,17 @@ class Archive:
 
     def _part(self, last: int) -> Path:
         return self.folder / f"log-{last:012}.parquet"
+
+    def _keys(self, last: int) -> Path:
+        return self._part(last).with_suffix(".index")
+
+    def _write_keys(self, last: int) -> None:
+        import polars as pl
+
+        with self._reading(pl.exceptions.PolarsError):
+            keys = pl.read_parquet(self._part(last), columns=["id", "call_id"], glob=False)
+        with self._writing(self._keys(last)) as file:
+            file.write(index.hashes({*keys["id"], *keys["call_id"]}).tobytes())
 
     def _document(self, name: str) -> Path:
         return self.folder / f"{name.replace('/', '-')}.json"

@@ -78,10 +78,16 @@ PAGE = Script("""
     return {redis.call('GET', p..'archive'), entries}
 """)
 
-CALL = Script("""
+CALLS = Script("""
+    local call_ids, after, through = unpack(given)
     local entries = {}
-    for _, at in ipairs(redis.call('HKEYS', p..'call:'..given)) do
-        if tonumber(at) then entries[#entries + 1] = packed_at(at) end
+    for _, call in ipairs(call_ids) do
+        for _, at in ipairs(redis.call('HKEYS', p..'call:'..call)) do
+            local position = tonumber(at)
+            if position and position > after and position <= through then
+                entries[#entries + 1] = packed_at(at)
+            end
+        end
     end
     return entries
 """)

@@ -1,9 +1,7 @@
 """One Redis server: writes that count only once they are safe, and locks that fence."""
 
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from hashlib import sha1
 from typing import Any
@@ -14,22 +12,15 @@ from redis.exceptions import NoScriptError, OutOfMemoryError
 
 from recovery.config.schema import RedisSection
 from recovery.errors import StoreRefused, StoreUnavailable
-from recovery.ids import new_id
-from recovery.store import base
+from recovery.store.leases import Leases, lock_lost
 from recovery.store.redis import connection, persistence, scripts
 from recovery.store.redis.scripts import Script
 
-LEASE_SECONDS = 10  # after which a silent holder's lock is free
 REPLICA_MILLISECONDS = 1000  # that a write waits to reach a replica
 
 
 class LogChanged(StoreUnavailable):
     """Redis no longer holds the log that was opened. The script did nothing."""
-
-
-class _HeldLocks(threading.local):
-    def __init__(self) -> None:
-        self.tokens: dict[str, str] = {}
 
 
 class RedisLink:
@@ -44,7 +35,7 @@ class RedisLink:
         self._client: Any = connection.connect(url, on_connect=self._distrust)
         self._options = options
         self._has_sentinels = connection.has_sentinels(url)
-        self._held = _HeldLocks()
+        self.leases = Leases(self._take_lock, self._keep_lock)
         self.awaits_replica = False
 
     def verify(self) -> list[str]:
@@ -76,7 +67,7 @@ class RedisLink:
 
     def run(self, script: Script, given: object, urgent: bool = False) -> Any:
         """Runs a script. A write needs this thread's locks, and if `urgent` no free memory."""
-        return self._run(script, given, urgent, self._held.tokens if script.writes else {})
+        return self._run(script, given, urgent, self.leases.tokens if script.writes else {})
 
     def read(self, command: str, key: str, *arguments: str) -> Any:
         """Runs one command that changes nothing."""
@@ -84,7 +75,7 @@ class RedisLink:
 
     def write(self, command: str, key: str, *arguments: str | bytes) -> Any:
         """Runs one command that changes something. It is for housekeeping, and so is urgent."""
-        return self._run(scripts.WRITE, [command, key], True, self._held.tokens, arguments)
+        return self._run(scripts.WRITE, [command, key], True, self.leases.tokens, arguments)
 
     def is_full(self) -> bool:
         """Says whether Redis refuses ordinary writes for want of memory."""
@@ -98,34 +89,6 @@ class RedisLink:
     def confirm_locks(self) -> None:
         """Raises StoreRefused if this thread has lost a lock."""
         self.write("DEL", "nothing")
-
-    @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """Holds a lock, and renews its lease in the background."""
-        token = new_id()
-        deadline = time.monotonic() + base.LOCK_PATIENCE
-        while not self.run(scripts.TAKE_LOCK, [name, token, LEASE_SECONDS], urgent=True):
-            if time.monotonic() > deadline:
-                raise base.lock_timeout(name)
-            time.sleep(0.05)
-        done = threading.Event()
-
-        def lease(seconds: int) -> None:
-            with suppress(StoreUnavailable):
-                self._run(scripts.KEEP_LOCK, [name, token, seconds], True, {})
-
-        def renew() -> None:
-            while not done.wait(LEASE_SECONDS / 5):
-                lease(LEASE_SECONDS)
-
-        threading.Thread(target=renew, name="lease", daemon=True).start()
-        self._held.tokens[name] = token
-        try:
-            yield
-        finally:
-            del self._held.tokens[name]
-            done.set()
-            lease(0)
 
     def rewrite_files(self) -> None:
         """Has the server and its sentinels' replicas drop deleted data from their files."""
@@ -153,6 +116,12 @@ class RedisLink:
     def close(self) -> None:
         """Closes the connections."""
         self._client.close()
+
+    def _take_lock(self, name: str, token: str, seconds: int) -> bool:
+        return bool(self.run(scripts.TAKE_LOCK, [name, token, seconds], urgent=True))
+
+    def _keep_lock(self, name: str, token: str, seconds: int) -> None:
+        self._run(scripts.KEEP_LOCK, [name, token, seconds], True, {})
 
     def _run(
         self,
@@ -203,11 +172,7 @@ class RedisLink:
             if scripts.CHANGED in str(error):
                 raise LogChanged(f"{self.address} was emptied while in use. Try again.") from None
             if scripts.LOCK_LOST in str(error):
-                raise StoreRefused(
-                    f"This process was silent for over {LEASE_SECONDS} s, "
-                    "and another took over its work. "
-                    "It has changed nothing since. Run it again if need be."
-                ) from None
+                raise lock_lost() from None
             raise StoreUnavailable(
                 f"Cannot use {self.address}: {_cause(error)}. Check that Redis is up and has room."
             ) from None
