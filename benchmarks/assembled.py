@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 
+import psycopg
 import redis
 from flask import Flask, abort, jsonify, request
 
@@ -20,6 +21,15 @@ if (url := os.environ["STORE"]).startswith("redis"):
 
     def log(record):
         client.xadd("decisions", {"body": record})
+elif url.startswith("postgresql"):
+    own = threading.local()
+    with psycopg.connect(url) as first:
+        first.execute("CREATE TABLE IF NOT EXISTS log (id bigserial PRIMARY KEY, body text)")
+
+    def log(record):
+        if not hasattr(own, "connection"):
+            own.connection = psycopg.connect(url, autocommit=True)
+        own.connection.execute("INSERT INTO log (body) VALUES (%s)", [record])
 else:
     connection = sqlite3.connect(url, check_same_thread=False, isolation_level=None)
     connection.executescript(

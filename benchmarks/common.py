@@ -5,6 +5,7 @@ import sys
 import time
 from collections import deque
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -61,17 +62,24 @@ def open_line(folder, config=CONFIG, seed=0):
     return rehearsal(load_config(path), path.with_suffix(".db"), seed, time.time)
 
 
-def fill(engine, count, seed=0):
-    """Logs in bulk what live calls would have: each has two decisions, two turns and an end."""
-    page, history, start = [], History(), time.time() - 100 * 86_400
+def fill(engine, count, seed=0, days=(100, 1), callers=None):
+    """Logs in bulk what live calls would have: each has two decisions, two turns and an end.
+
+    They lie between two numbers of days ago. Given `callers`, that many ids serve all calls.
+    """
+    page, history, start = [], History(), time.time() - days[0] * 86_400
     for at, (features, strategy, success) in enumerate(situations(count, seed)):
-        call, turn = f"call-{seed}-{at // 2}", 1 + 3 * (at % 2)
+        call = f"user-{at // 2 % callers}" if callers else f"call-{seed}-{at // 2}"
+        turn = 1 + 3 * (at % 2)
         history = History() if at % 2 == 0 else history
         history.play(history.decide(turn, False), strategy)
         features = (
             history.features(turn, STRATEGIES) | {"hour": at % 24, "weekday": at % 7} | features
         )
-        stamp = {"time": start + 99 * 86_400 * at / count, "call_id": call}
+        stamp = {
+            "time": start + (days[0] - days[1]) * 86_400 * (at - at % 2) / count + at % 2 / 1000,
+            "call_id": call,
+        }
         logged = [
             Decided(
                 id=new_id(),
@@ -140,6 +148,6 @@ def run_parts(*parts):
 
 
 def table(headers, rows):
-    for row in [headers, ["---"] * len(headers), *rows]:
+    for row in chain([headers, ["---"] * len(headers)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()

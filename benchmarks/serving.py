@@ -1,17 +1,19 @@
 """Logged decisions over HTTP, under wrk on loopback.
 
-The server has one core; wrk and Redis share another.
+The server has one core; wrk and the store's server share another. Set STORES to try only some.
 
 Name the parts to run, or none for all: throughput, latency, outage, memory, size.
 """
 
 import json
+import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import repeat
 from pathlib import Path
 from statistics import median
 
@@ -19,7 +21,16 @@ import httpx
 import psutil
 
 from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
-from benchmarks.harness.processes import ENV, KEYS, RedisServer, Server, free_port, wait_for
+from benchmarks.harness.postgres import PostgresServer
+from benchmarks.harness.processes import (
+    ENV,
+    KEYS,
+    RedisServer,
+    Server,
+    free_port,
+    measured,
+    wait_for,
+)
 from nightly import retrain
 from recovery.config.schema import RedisSection
 from recovery.log.migration import migrate
@@ -27,6 +38,7 @@ from recovery.store.base import Entry
 from recovery.store.opening import open_store
 
 SERVER_CORE, OTHER_CORE = ("taskset", "-c", "0"), ("taskset", "-c", "1")
+STORES = os.environ.get("STORES", "SQLite Redis PostgreSQL").split()
 FEATURES = next(situations(1, seed=1))[0]
 
 
@@ -64,19 +76,25 @@ def degraded(server):
 def ours(kind="SQLite", rows=11_000, before=SERVER_CORE, grow=None):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        redis = None
+        host = None
         with open_line(folder) as engine:
             fill(engine, rows)
-            retrain(engine)
             if grow:
+                retrain(engine)
                 grow(engine.store)
             if kind == "Redis":
-                stack.callback((redis := RedisServer(folder)).stop)
-                psutil.Process(redis.process.pid).cpu_affinity([1])
-                migrate(engine.store, open_store(redis.url, folder, RedisSection()))
-                engine.config.path.write_text(f'store = "{redis.url}"\n' + CONFIG)
+                stack.callback((host := RedisServer(folder)).stop)
+            elif kind == "PostgreSQL":
+                stack.callback((host := PostgresServer()).remove)
+            if host:
+                process = psutil.Process(host.process.pid)
+                [each.cpu_affinity([1]) for each in (process, *process.children())]
+                migrate(engine.store, open_store(host.url, folder, RedisSection()))
+                engine.config.path.write_text(f'store = "{host.url}"\n' + CONFIG)
+        if not grow:
+            measured(folder, "nightly")
         stack.callback((server := Server(folder / "recovery.toml", before=before)).stop)
-        server.redis = redis
+        server.host = host
         wrk(server.url, 1)
         yield server
 
@@ -105,13 +123,13 @@ def assembled(store, threads):
 def throughput():
     """The baseline gets the best of three thread counts."""
     rows = []
-    for kind in ("SQLite", "Redis"):
+    for kind in STORES:
         with ours(kind) as server:
             own, theirs = [], {}
             for threads in (1, 4, 16):
                 store = (
-                    server.redis.url
-                    if server.redis
+                    server.host.url
+                    if server.host
                     else str(server.config.with_name(f"theirs-{threads}.db"))
                 )
                 with assembled(store, threads) as url:
@@ -132,7 +150,7 @@ def throughput():
 def latency():
     """The server is not pinned here, so the nightly job competes for both cores, as in use."""
     rows = []
-    for kind, size in [("SQLite", 400_000), ("Redis", 200_000)]:
+    for kind, size in zip(STORES, repeat(200_000)):
         with ours(kind, size, before=()) as server:
             for state in ("alone", "during the nightly job"):
                 if state != "alone":
@@ -141,9 +159,7 @@ def latency():
                     )
                     children = psutil.Process(server.process.pid).children
                     wait_for(
-                        lambda children=children: any(
-                            "service.server.jobs" in c.cmdline() for c in children()
-                        )
+                        lambda children=children: any("night" in c.cmdline() for c in children())
                     )
                 found = wrk(server.url, 15, connections=20, pause=18)
                 rows.append(
@@ -161,12 +177,12 @@ def latency():
 
 def outage():
     with ours("Redis") as server:
-        server.redis.process.send_signal(signal.SIGSTOP)
+        server.host.process.send_signal(signal.SIGSTOP)
         slowest = 0.0
         for at in range(200):
             slowest = max(slowest, seconds(server.decide, f"c{at}", FEATURES))
             time.sleep(0.02)
-        server.redis.process.send_signal(signal.SIGCONT)
+        server.host.process.send_signal(signal.SIGCONT)
     table(["slowest of 200 decisions while Redis is frozen"], [[f"{1000 * slowest:.0f} ms"]])
 
 

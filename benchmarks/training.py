@@ -1,30 +1,26 @@
-"""Retraining beside a stepwise loop over statsmodels, and a million decisions or rows.
+"""Retraining beside a stepwise loop over statsmodels, and importing a million rows.
 
-Name the parts to run, or none for all: lead, scale, importing.
+Name the parts to run, or none for all: lead, importing.
 """
 
 import tempfile
-import time
 import warnings
 from collections import defaultdict
 from itertools import count
 from pathlib import Path
-from subprocess import DEVNULL, Popen
 
 import numpy as np
 import polars as pl
 import statsmodels.api as sm
 
 from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
-from benchmarks.harness.processes import Server, command, peak_megabytes
+from benchmarks.harness.processes import measured
 from nightly import retrain
 from nightly.learning import methods
 from nightly.learning.design import design
 from nightly.learning.shared.pool import Pool
 from nightly.partitions.log import Log
 from nightly.training.recovery import RecoveryTrainer
-
-PAGES = ["", "/strategies/S1", "/decisions", "/what-if?f0=1", "/labelling", "/versions"]
 
 
 def stepwise_with_statsmodels(examples, steps=False):
@@ -106,42 +102,6 @@ def lead():
     )
 
 
-def measured(folder, *arguments):
-    """A command's seconds, and its peak memory in MB."""
-    start = time.perf_counter()
-    with Popen(command(*arguments), cwd=folder, stdout=DEVNULL) as process:
-        peak = peak_megabytes(process)
-    assert process.returncode == 0
-    return f"{time.perf_counter() - start:.1f}", f"{peak:,.0f}"
-
-
-def scale():
-    rows = []
-    for size in (100_000, 1_000_000):
-        with tempfile.TemporaryDirectory() as folder:
-            fill(engine := open_line(folder), size)
-            rows.append((f"{size:,}", "first", *measured(folder, "nightly")))
-            fill(engine, 220, seed=1)
-            rows.append(
-                (f"{size:,}", "next, with the held-out check", *measured(folder, "nightly"))
-            )
-            decision = engine.decide("shown", next(situations(1))[0]).decision_id
-            server = Server(engine.config.path)
-            try:
-
-                def get(page, server=server):
-                    server.analyst.get(f"/dashboard{page}").raise_for_status()
-
-                pages = [
-                    (page or "/", f"{1000 * max(seconds(get, page) for _ in range(5)):.0f}")
-                    for page in [*PAGES, f"/decisions/{decision}"]
-                ]
-            finally:
-                server.stop()
-    table(["decisions", "`recovery nightly`", "seconds", "peak MB"], rows)
-    table(["page, with a million decisions", "slowest of 5, ms"], pages)
-
-
 def importing():
     with tempfile.TemporaryDirectory() as folder:
         columns = pl.DataFrame(
@@ -166,4 +126,4 @@ def importing():
 
 
 if __name__ == "__main__":
-    run_parts(lead, scale, importing)
+    run_parts(lead, importing)

@@ -61,7 +61,7 @@ def _refuse(error: Exception) -> AnyResponse:
     service = current_service()
     is_anonymous = service.role(request.environ) is None and not g.get("role")
     status, message = _explained(error, is_anonymous)
-    service.metrics.errors.labels(status).inc()
+    service.metrics.errors(status).inc()
     if site.serves_this_request():
         return site.explain(error, status, message)
     response = responses.problem(status, message)

@@ -55,14 +55,21 @@ def peak_megabytes(process):
     return peak / 1e6
 
 
+def measured(folder, *arguments):
+    """A command's seconds, and its peak memory in MB."""
+    start = time.perf_counter()
+    with subprocess.Popen(command(*arguments), cwd=folder, stdout=subprocess.DEVNULL) as process:
+        peak = peak_megabytes(process)
+    assert process.returncode == 0
+    return f"{time.perf_counter() - start:.1f}", f"{peak:,.0f}"
+
+
 class Server:
-    def __init__(self, config, workers=1, before=()):
-        self.config, self._workers, self._before, self.port = (
-            Path(config),
-            workers,
-            before,
-            free_port(),
-        )
+    """`others` are the configs of further bots."""
+
+    def __init__(self, config, workers=1, before=(), others=(), env=None):
+        self.config, self.port = Path(config), free_port()
+        self._workers, self._before, self._others, self._env = workers, before, others, env
         self.url, self.log = (
             f"http://127.0.0.1:{self.port}",
             self.config.with_suffix(f".{self.port}.log"),
@@ -82,9 +89,14 @@ class Server:
         arguments = command(
             "serve", "--config", self.config, "--port", self.port, "--workers", self._workers
         )
+        arguments += [f"--config={other}" for other in self._others]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self._before, *arguments], env=ENV, stdout=log, stderr=log, process_group=0
+                [*self._before, *arguments],
+                env=self._env or ENV,
+                stdout=log,
+                stderr=log,
+                process_group=0,
             )
         try:
             wait_for(lambda: self.process.poll() is not None or self._listening())
@@ -106,9 +118,9 @@ class Server:
                 found += [child] if "--multiprocessing-fork" in child.cmdline() else []
         return found
 
-    def decide(self, call_id, features=None, **fields):
+    def decide(self, call_id, features=None, under="", **fields):
         response = self.bot.post(
-            "/v1/decisions", json={"call_id": call_id, "features": features or {}, **fields}
+            f"{under}/v1/decisions", json={"call_id": call_id, "features": features or {}, **fields}
         )
         assert response.status_code == 200, response.text
         return response.json()

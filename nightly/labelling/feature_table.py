@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Self
 
 import msgspec
@@ -101,17 +101,18 @@ class FeatureLayout:
         self._wanted = wanted
         self._rows = 0
         self._counts: Counter[str] = Counter()
-        self._specimens: dict[tuple[str, object], pl.Series] = {}
+        self._specimens: defaultdict[str, dict[object, pl.Series]] = defaultdict(dict)
         """It has an empty column for each name and type."""
 
     def take(self, page: Page) -> None:
         """Notes which features the page has, and of which types."""
         self._rows += page.size
         self._counts.update(page.counts())
-        self._specimens |= {(column.name, column.dtype): column.clear() for column in page.frame}
+        for column in page.frame:
+            self._specimens[column.name][column.dtype] = column.clear()
         for name, value in (item for rare in page.rare.values() for item in rare.items()):
-            if (name, type(value)) not in self._specimens:
-                self._specimens[name, type(value)] = pl.Series(name, [value]).clear()
+            if type(value) not in self._specimens[name]:
+                self._specimens[name][type(value)] = pl.Series(name, [value]).clear()
 
     @property
     def has_rare_features(self) -> bool:
@@ -126,8 +127,9 @@ class FeatureLayout:
     @cached_property
     def _blank(self) -> pl.DataFrame:
         names = _worth_a_column(self._counts, self._rows, self._wanted)
-        columns = [column for column in self._specimens.values() if column.name in names]
-        return stack([pl.DataFrame(), *(column.to_frame() for column in columns)])
+        of_names = (kinds.values() for name, kinds in self._specimens.items() if name in names)
+        layers = ([c for c in layer if c is not None] for layer in zip_longest(*of_names))
+        return stack([pl.DataFrame(), *map(pl.DataFrame, layers)])
 
 
 def join(
@@ -159,12 +161,13 @@ def stack(pages: list[pl.DataFrame], order: pl.Series | None = None) -> pl.DataF
         pages[at] = page.with_columns(
             levels(column) for column in page if column.name in texts and column.dtype != pl.String
         )
-    loose = pl.concat(pages, how="diagonal_relaxed", rechunk=False)
+    loose = pl.concat(pages, how="diagonal_relaxed", rechunk=False).get_columns()
+    loose = [column for column in loose if column.name != _FILLER]
     pages.clear()
-    names = [name for name in loose.columns if name != _FILLER]
     columns = []
-    for start in range(0, len(names), STACKED):
-        some = pl.DataFrame([*map(loose.drop_in_place, names[start : start + STACKED])]).rechunk()
+    while loose:
+        some = pl.DataFrame(loose[:STACKED]).rechunk()
+        del loose[:STACKED]
         columns += (some if order is None else some[order]).get_columns()
     return pl.DataFrame(columns)
 

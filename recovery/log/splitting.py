@@ -63,7 +63,8 @@ def differences(
 def _in_true_order(requests: Iterable[Event]) -> Iterator[Event]:
     """Where the bot dates its requests, its own clock tells their order."""
     for are_dated, run in groupby(requests, lambda event: event.received is not None):
-        yield from sorted(run, key=_TIME) if are_dated else run
+        arrived = [*run]
+        yield from sorted(arrived, key=_TIME) if are_dated else arrived
 
 
 def _is_plainly_one_call(events: list[Event]) -> bool:

@@ -1,11 +1,11 @@
 """What a running service says of itself."""
 
 from flask import Blueprint, Response, request
-from prometheus_client import CONTENT_TYPE_LATEST
 
 from service.api import openapi
 from service.api.operations import OPERATIONS, Done
 from service.http import responses
+from service.http.metrics import exposition
 from service.http.service import EVERYONE, current_service
 
 blueprint = Blueprint("status", __name__)
@@ -29,7 +29,7 @@ def metrics() -> Response:
     """Gives the totals of all workers, for Prometheus."""
     service = current_service()
     service.admit(request.environ, EVERYONE)
-    return Response(service.metrics.text(), content_type=CONTENT_TYPE_LATEST)
+    return exposition(service.metrics.collect())
 
 
 @blueprint.get("/openapi.json")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from recovery.config.loading import load_config, read_config
+from recovery.config.loading import STORE_VARIABLE, load_config, read_config
 from service.cli.simulate import BaselineNights, Nights, Seed, play
 from service.cli.terminal import say, say_verdict
 
@@ -35,6 +35,7 @@ def demo(
     browser: Annotated[bool, typer.Option(help="Open the dashboard.")] = True,
 ) -> None:
     """Watch it learn on simulated callers, then try the live server."""
+    import os
     import re
     import sys
     import threading
@@ -45,6 +46,7 @@ def demo(
     from service.http.keys import Keys
     from service.server import main as server
 
+    os.environ.pop(STORE_VARIABLE, None)  # The demo must never touch a real store.
     host = "127.0.0.1"
     try:
         port = server.free_address(host, port or 8000)[1]
@@ -72,4 +74,4 @@ def demo(
         say(_INVITATION.format(url=url, key=keys["bot"][0], link=link, body=_BODY))
         if browser and sys.stdout.isatty():
             threading.Timer(1.5, webbrowser.open, [link]).start()
-        server.serve(path, host, port, workers=1)
+        server.serve([path], host, port, workers=1)

@@ -1,14 +1,22 @@
 """`recovery serve`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from service.cli.terminal import DEFAULT_CONFIG, ConfigPath
+from service.cli.terminal import DEFAULT_CONFIG
 
 
 def serve(
-    config: ConfigPath = DEFAULT_CONFIG,
+    configs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--config",
+            "-c",
+            help="The config file. Give several to serve each under /bots/NAME, after its name.",
+        ),
+    ] = None,
     host: Annotated[
         str, typer.Option(help="Use 0.0.0.0 to take requests from other machines.")
     ] = "127.0.0.1",
@@ -20,4 +28,4 @@ def serve(
     """Serve the API and the dashboard, and train every night."""
     from service.server import main
 
-    main.serve(config, host, port, workers)
+    main.serve(configs or [DEFAULT_CONFIG], host, port, workers)

@@ -1,11 +1,13 @@
 """A browser's login, in Flask's session cookie, so that any worker can check it.
 
 It lasts only while the key that it was made with does, and until a logout is noted in the store.
+Bots that have the same keys share a login.
 """
 
 import hmac
 import secrets
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -19,8 +21,10 @@ from flask import (
 from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from itsdangerous import URLSafeTimedSerializer
 
+from recovery.errors import StoreUnavailable
+from recovery.store.base import Store
 from service.http.keys import Role
-from service.http.service import current_service
+from service.http.service import Service, current_service
 
 LIFETIME = timedelta(hours=12)
 ROLES: tuple[Role, ...] = ("analyst", "admin")
@@ -40,10 +44,14 @@ class DashboardSessions(SecureCookieSessionInterface):
         return URLSafeTimedSerializer(current_service().keys.by_role["admin"], salt=self.salt)
 
     def get_cookie_name(self, app: Flask) -> str:
-        return "recovery_session"
+        first, *_ = _sharing_logins()
+        return f"recovery_session_{first.name}" if first.name else "recovery_session"
 
     def get_cookie_path(self, app: Flask) -> str:
-        return url_for("dashboard.overview.page")
+        name = current_service().name
+        return (
+            request.script_root.removesuffix(name) if name else url_for("dashboard.overview.page")
+        )
 
     def get_cookie_samesite(self, app: Flask) -> str:
         return "Lax"
@@ -67,13 +75,29 @@ def begin(key: str) -> None:
 
 def end() -> None:
     """Logs the browser out, for every copy of its cookie too."""
-    store = current_service().engine.store
+    own = current_service()
     if "id" in session:
-        store.put(_LOGGED_OUT + session["id"], b"yes")
+        _note_logout(own.engine.store)
+        for other in (service for service in _sharing_logins() if service is not own):
+            with suppress(StoreUnavailable):
+                _note_logout(other.engine.store)
     session.clear()
+
+
+def _note_logout(store: Store) -> None:
+    store.put(_LOGGED_OUT + session["id"], b"yes")
     for name in store.names():
         if name.startswith(_LOGGED_OUT) and _has_expired(name.removeprefix(_LOGGED_OUT)):
             store.put(name, None)
+
+
+def _sharing_logins() -> list[Service]:
+    own = current_service()
+    return [
+        service
+        for service in filter(None, own.bots.values() or [own])
+        if all(service.keys.by_role[role] == own.keys.by_role[role] for role in ROLES)
+    ]
 
 
 def role() -> Role | None:

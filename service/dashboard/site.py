@@ -101,7 +101,8 @@ def _protect(response: Response) -> Response:
 
 
 def _frame() -> Context:
-    policies = current_service().engine.policies
+    service = current_service()
+    policies = service.engine.policies
     summaries = summaries_of_points(policies.config)
     return {
         "config": policies.config,
@@ -110,7 +111,16 @@ def _frame() -> Context:
         "token": sessions.form_token(),
         "summaries": sorted(summaries, key=lambda summary: summary.heading or ""),
         "live": True,
+        "bot": service.name,
+        "bots": {name: _same_page_of(name, service.name) for name in service.bots},
     }
+
+
+def _same_page_of(other: str, own: str) -> str:
+    """A page about one strategy or one decision has no counterpart, and leads to the overview."""
+    has_counterpart = request.method == "GET" and request.view_args == {}
+    page = request.path if has_counterpart else PREFIX
+    return request.script_root.removesuffix(own) + other + page
 
 
 def serves_this_request() -> bool:

@@ -46,14 +46,19 @@ class Keys:
         return cls.parse(ensure_file(config), path_beside(config))
 
     @classmethod
-    def parse(cls, text: str, file: Path) -> Self:
+    def parse(cls, text: str, file: Path, is_one_of_many: bool = False) -> Self:
         """Takes the text of the keys file.
 
-        Where the environment has the same variable, that wins.
+        Where the environment has the same variable, that wins. But the environment is common to all
+        bots of a server, so one of many takes from it only the roles that its own file lacks.
         """
-        values = _variables(text) | {
-            name: key for name in _ALL_VARIABLES if (key := _from_environment(name))
-        }
+        own = _variables(text)
+        common = {name: key for name in _ALL_VARIABLES if (key := _from_environment(name))}
+        if is_one_of_many:
+            common = {
+                name: key for name, key in common.items() if name.removesuffix(SECOND) not in own
+            }
+        values = own | common
         for variable in values:
             if (
                 variable.startswith("RECOVERY_")
@@ -86,11 +91,12 @@ def path_beside(config: Path) -> Path:
     return config.with_suffix(".keys")
 
 
-def ensure_file(config: Path) -> str:
+def ensure_file(config: Path, is_one_of_many: bool = False) -> str:
     """Generates the keys file if it is needed and is not there, and gives its text."""
     file = path_beside(config)
     if not all(map(_from_environment, VARIABLES.values())):
-        text = "".join(f"{variable}={secrets.token_hex(20)}\n" for variable in VARIABLES.values())
+        needed = [v for v in VARIABLES.values() if not (is_one_of_many and _from_environment(v))]
+        text = "".join(f"{variable}={secrets.token_hex(20)}\n" for variable in needed)
         try:
             atomic.create(file, text.encode(), owner=config if config.exists() else None)
         except OSError as error:

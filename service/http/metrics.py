@@ -4,23 +4,31 @@ Under `recovery serve`, workers count in shared files, so any of them gives the 
 """
 
 import os
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, values
+from flask import Response
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    generate_latest,
+    values,
+)
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from nightly import schedule
-from nightly.training.runs import last_run
 from recovery.engine import Engine
-from recovery.errors import StoreUnavailable
 from recovery.ids import new_id
 from recovery.protocol.messages import Answer
+from service.http import gauges
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+BOT = "bot"
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.5, 1.0)
 
 
@@ -42,33 +50,41 @@ class SharedFiles:
 
 
 class Metrics:
-    """`rejected` names the files whose latest change could not be loaded."""
+    """`rejected` names the files whose latest change could not be loaded.
 
-    def __init__(self, engine: Engine, rejected: Callable[[], Collection[str]]) -> None:
+    Given a `bot`, every sample has that as a label.
+    """
+
+    def __init__(
+        self, engine: Engine, rejected: Callable[[], Collection[str]], bot: str = ""
+    ) -> None:
         self._rejected = rejected
         self._engine = engine
+        self._own_labels = {BOT: bot} if bot else {}
         self._registry = CollectorRegistry()
-        own = None if SHARED_FOLDER in os.environ else self._registry
-        if own is None:
+        is_shared = SHARED_FOLDER in os.environ
+        if is_shared:
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
-        decisions = Counter(
-            "recovery_decisions",
-            "Decisions answered.",
-            ["point", "strategy", "reason"],
-            registry=own,
+
+        def declared(kind: Any, name: str, meaning: str, *labels: str, **more: object) -> Any:
+            """Gives a function from the values of the labels to their series."""
+            registry = None if is_shared else self._registry
+            names = [*self._own_labels, *labels]
+            metric = kind(f"recovery_{name}", meaning, names, registry=registry, **more)
+            return (
+                cache(partial(metric.labels, *self._own_labels.values()))
+                if names
+                else lambda: metric
+            )
+
+        self._decisions = declared(
+            Counter, "decisions", "Decisions answered.", "point", "strategy", "reason"
         )
-        seconds = Histogram(
-            "recovery_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=own
+        self.seconds = declared(
+            Histogram, "request_seconds", "Time to answer.", "route", buckets=SECONDS
         )
-        self._degraded = Counter(
-            "recovery_degraded", "Decisions answered without the store.", registry=own
-        )
-        self.errors = Counter(
-            "recovery_errors", "Requests refused or failed.", ["status"], registry=own
-        )
-        self._decisions = cache(decisions.labels)
-        self.seconds = cache(seconds.labels)
-        self._registry.register(self)
+        self.errors = declared(Counter, "errors", "Requests refused or failed.", "status")
+        self._degraded = declared(Counter, "degraded", "Decisions answered without the store.")()
 
     def answered(self, point: str, action: str | None, answer: Answer) -> None:
         """Counts one decision."""
@@ -80,48 +96,33 @@ class Metrics:
         """Has the shared files opened now, and not by a request."""
         self._degraded.inc(0)
 
-    def text(self) -> bytes:
-        """Writes all metrics as Prometheus reads them."""
-        return generate_latest(self._registry)
-
     def collect(self) -> Iterator[Metric]:
-        """Gives what the store knows, which is the same for every worker."""
-        engine = self._engine
-        up = 0
-        with suppress(StoreUnavailable):
-            engine.ping()
-            run = last_run(engine.store)
-            up = 1
-            overdue = schedule.is_overdue(engine.config, engine.store, engine.clock())
-            yield GaugeMetricFamily(
-                "recovery_nightly_overdue", "Whether training is over an hour late.", overdue
-            )
-            if run:
-                yield GaugeMetricFamily(
-                    "recovery_nightly_age_seconds", "Since the last run.", engine.clock() - run.time
-                )
-                yield GaugeMetricFamily(
-                    "recovery_nightly_refused",
-                    "Checks that failed in it.",
-                    sum(not c.passed for c in run.checks),
-                )
-            unknown = run.labels.get("unknown", 0) if run else 0
-            yield GaugeMetricFamily(
-                "recovery_unknown_labels", "Decisions with no label, at the last run.", unknown
-            )
-        rejected = GaugeMetricFamily(
-            "recovery_reload_rejected", "Whether a change was not loaded.", labels=["file"]
-        )
+        """Gives this bot's metrics. The shared files hold the other bots' too."""
+        for family in self._registry.collect():
+            family.samples = [
+                s for s in family.samples if self._own_labels.items() <= s.labels.items()
+            ]
+            yield family
+        for name, meaning, value in gauges.of(self._engine):
+            yield gauge(name, meaning, self._own_labels, value)
         for file in ("config", "keys"):
-            rejected.add_metric([file], file in self._rejected())
-        yield rejected
-        yield GaugeMetricFamily("recovery_store_up", "Whether the store answers.", up)
-        yield GaugeMetricFamily(
-            "recovery_model_version", "The serving version, or 0.", engine.policies.number or 0
-        )
-        if version := engine.policies.version:
-            yield GaugeMetricFamily(
-                "recovery_model_age_seconds",
-                "Since it was trained.",
-                engine.clock() - version.created,
-            )
+            labels = self._own_labels | {"file": file}
+            is_rejected = file in self._rejected()
+            yield gauge("reload_rejected", "Whether a change was not loaded.", labels, is_rejected)
+
+
+def gauge(name: str, meaning: str, labels: dict[str, str], value: float) -> Metric:
+    """Makes a gauge with one sample."""
+    family = GaugeMetricFamily(f"recovery_{name}", meaning, labels=[*labels])
+    family.add_metric([*labels.values()], value)
+    return family
+
+
+def exposition(families: Iterable[Metric]) -> Response:
+    """Answers Prometheus, which wants all samples of one name together."""
+    by_name: dict[str, Metric] = {}
+    for family in families:
+        if by_name.setdefault(family.name, family) is not family:
+            by_name[family.name].samples += family.samples
+    collector: Any = SimpleNamespace(collect=by_name.values)
+    return Response(generate_latest(collector), content_type=CONTENT_TYPE_LATEST)

@@ -1,7 +1,7 @@
 """What every route needs: the engine, the keys and the metrics, and who is asking."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 
 from flask import current_app
 from werkzeug.exceptions import Forbidden, Unauthorized
@@ -21,12 +21,13 @@ from service.http.metrics import Metrics
 from service.http.requests import Environ
 
 EVERYONE: tuple[Role, ...] = ("bot", "analyst")
+BOTS = "/bots"  # Of several bots, each is served under this and its name.
 EXTENSION = "recovery"  # The name under which the application holds its service.
 
 
 @dataclass
 class Service:
-    """One worker's parts."""
+    """One bot's parts in one worker."""
 
     engine: Engine
     keys: Keys
@@ -34,9 +35,18 @@ class Service:
     metrics: Metrics
     ask_for_findings: Callable[[], object]
     """Has the findings brought up to date, in another process."""
+    name: str = ""
+    """It is empty unless the server has several bots."""
+    bots: Mapping[str, "Service | None"] = field(default_factory=dict)
+    """It holds all of those by name, with None for one that has not started."""
 
     def __post_init__(self) -> None:
         self.use_keys(self.keys)
+
+    @property
+    def mount(self) -> str:
+        """This goes before each of its paths."""
+        return f"{BOTS}/{self.name}" if self.name else ""
 
     def role(self, environ: Environ) -> Role | None:
         """Gives the role of the request's key, if it has a known one."""

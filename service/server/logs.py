@@ -8,11 +8,18 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
+Logger = logging.LoggerAdapter[logging.Logger]
+
+
+def logger_of(bot: str = "") -> Logger:
+    """Gives the server's logger, whose lines then name the bot if it is one of several."""
+    return logging.LoggerAdapter(logging.getLogger("service"), {"bot": bot})
+
 
 class Complaint:
     """Logs a fault that is met again and again, once each time that it sets in."""
 
-    def __init__(self, logger: logging.Logger, subject: str) -> None:
+    def __init__(self, logger: Logger, subject: str) -> None:
         self._logger = logger
         self._subject = subject
         self._is_open = False
@@ -41,6 +48,8 @@ class JsonFormatter(logging.Formatter):
             "process": record.process,
             "message": record.getMessage(),
         }
+        if bot := getattr(record, "bot", ""):
+            line["bot"] = bot
         if record.exc_info and (kind := record.exc_info[0]):
             # An exception's message may quote what a user sent, so only its type and place are
             # kept.

@@ -4,7 +4,8 @@ import logging
 import os
 import socket
 import tempfile
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,11 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 from granian.server import MPServer
 
-from recovery.config.loading import parse_config, read_config
 from recovery.errors import ConfigError
-from recovery.store.opening import open_store
-from service.http import keys
 from service.server import logs
+from service.server.bots import Bot, start_bots
 from service.server.connections import THREADS, raise_open_file_limit
-from service.server.restarts import Restarts
-from service.server.runtime import LoadedFiles, Runtime
+from service.server.runtime import Runtime
 from service.server.scheduler import Scheduler
 
 DRAIN_SECONDS = 5
@@ -29,7 +27,7 @@ _logger = logging.getLogger(__name__)
 
 
 class _Server(MPServer):
-    restarts: Restarts
+    bots: list[Bot]
 
     def signal_handler_reload(self, *_: object, **__: object) -> None:
         """Granian would replace its workers, and drop their queued connections.
@@ -45,24 +43,19 @@ class _Server(MPServer):
         This method is private to granian, so pyproject.toml pins its minor version.
         """
         _logger.error("a worker died, and is being replaced")
-        self.restarts.note()
+        for running in filter(None, (bot.running for bot in self.bots)):
+            running.restarts.note()
         super()._respawn_workers(*arguments, **options)  # type: ignore[arg-type]
         self.respawned_wrks.clear()
 
 
-def serve(path: Path, host: str, port: int, workers: int) -> None:
-    """Serves a config until the process is stopped."""
-    text = read_config(path)
-    config = parse_config(text, path)
-    store = open_store(config.store, config.path.parent, config.redis)
-    store.prepare()
-    settings = LoadedFiles(text, keys.ensure_file(path))
-    keys.forget_copies_in_environment(settings.keys)
-    address, _ = free_address(host, port)
-    raise_open_file_limit()
-    with closing(store), tempfile.TemporaryDirectory(prefix="recovery-") as folder:
-        runtime = Runtime(config.path, Path(folder), settings)
-        runtime.keys()  # Refuses bad ones before any worker starts.
+def serve(paths: Sequence[Path], host: str, port: int, workers: int) -> None:
+    """Serves one config, or several, until the process is stopped."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="recovery-"))
+        address, _ = free_address(host, port)
+        raise_open_file_limit()
+        bots = [stack.enter_context(closing(bot)) for bot in start_bots(paths, Path(folder))]
         # Scoring is too small to share out, and idle BLAS threads spin.
         os.environ.update(PROMETHEUS_MULTIPROC_DIR=folder, OPENBLAS_NUM_THREADS="1")
         server = _Server(
@@ -80,14 +73,13 @@ def serve(path: Path, host: str, port: int, workers: int) -> None:
             log_level=LogLevels.error,
             log_dictconfig=logs.CONFIG,
         )
-        server.restarts = Restarts(store)
-        server.restarts.note()
-        server.restarts.log()
-        scheduler = Scheduler(runtime, store, server.restarts)
+        server.bots = bots
+        scheduler = Scheduler(bots)
         server.on_startup(scheduler.start)
         server.on_shutdown(scheduler.stop)
         _logger.info("serving on %s, with the dashboard at /dashboard", url(host, port))
-        server.serve(target_loader=partial(_load, runtime, port), wrap_loader=False)
+        runtimes = [bot.runtime for bot in bots]
+        server.serve(target_loader=partial(_load, runtimes, port), wrap_loader=False)
 
 
 def free_address(host: str, port: int) -> tuple[str, int]:
@@ -108,8 +100,8 @@ def url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _load(runtime: Runtime, port: int) -> Any:
+def _load(runtimes: list[Runtime], port: int) -> Any:
     """Runs in the worker, so that the main process never loads the application."""
     from service.server.worker import load
 
-    return load(runtime, port)
+    return load(runtimes, port)

@@ -1,6 +1,5 @@
 """Follows a running server's config and keys file, and keeps the last good text of each."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,11 +8,8 @@ from msgspec.structs import replace
 from recovery.config.loading import parse_config, read_config
 from recovery.errors import ConfigError
 from service.http import keys
-from service.http.keys import Keys
-from service.server.logs import Complaint
+from service.server.logs import Complaint, logger_of
 from service.server.runtime import Runtime
-
-_logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -49,7 +45,8 @@ class Reloader:
     def __init__(self, runtime: Runtime) -> None:
         self.config = runtime.config()
         self._runtime = runtime
-        self._complaint = Complaint(_logger, "changed settings cannot reach the workers")
+        self._logger = logger_of(runtime.name)
+        self._complaint = Complaint(self._logger, "changed settings cannot reach the workers")
         settings = runtime.settings
         keys_file = keys.path_beside(runtime.path)
         self._files = [
@@ -60,12 +57,7 @@ class Reloader:
                 settings.config,
                 settings.config,
             ),
-            _File(
-                "keys",
-                lambda: keys.read(keys_file),
-                lambda text: Keys.parse(text, keys_file),
-                *[settings.keys] * 2,
-            ),
+            _File("keys", lambda: keys.read(keys_file), runtime.keys, settings.keys, settings.keys),
         ]
 
     def poll(self) -> None:
@@ -82,12 +74,12 @@ class Reloader:
             file.check(text)
         except ConfigError as error:
             self._runtime.settings = replace(settings, rejected=settings.rejected | {file.name})
-            _logger.error("the %s file was not reloaded: %s", file.name, error)
+            self._logger.error("the %s file was not reloaded: %s", file.name, error)
         else:
             self._runtime.settings = replace(
                 settings, rejected=settings.rejected - {file.name}, **{file.name: text}
             )
-            _logger.info("the %s file was reloaded", file.name)
+            self._logger.info("the %s file was reloaded", file.name)
 
     def _take_config(self, text: str) -> None:
         config = parse_config(text, self._runtime.path)

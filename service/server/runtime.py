@@ -5,7 +5,7 @@ Cleaners empty temporary folders, so it holds only copies: each process writes i
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -26,30 +26,32 @@ _WANTS_FINDINGS = "findings"
 
 
 class LoadedFiles(msgspec.Struct, frozen=True):
-    """The text of the user's files, as last found good."""
+    """The text of the user's files, as last found good. Both are empty until the bot starts."""
 
-    config: str
-    keys: str
+    config: str = ""
+    keys: str = ""
     rejected: frozenset[str] = frozenset()
     """Which of the two files now holds something that could not be loaded."""
 
 
 @dataclass
 class Runtime:
-    """A worker gets a copy of this when it starts, so it needs nothing from the folder to do so."""
+    """One bot's. A worker starts with a copy of this, and so needs nothing from the folder."""
 
     path: Path
     """The user's file."""
     folder: Path
-    settings: LoadedFiles
+    name: str = ""
+    """It is empty unless the server has several bots."""
+    settings: LoadedFiles = field(default_factory=LoadedFiles)
 
     def config(self) -> Config:
         """Gives the last good config."""
         return parse_config(self.settings.config, self.path)
 
-    def keys(self) -> Keys:
-        """Gives the last good keys."""
-        return Keys.parse(self.settings.keys, keys.path_beside(self.path))
+    def keys(self, text: str) -> Keys:
+        """Gives the keys that the bot has if that is in its keys file."""
+        return Keys.parse(text, keys.path_beside(self.path), is_one_of_many=bool(self.name))
 
     def ensure_folder(self) -> None:
         """Makes the folder again if it is gone.
@@ -64,7 +66,7 @@ class Runtime:
     def share_settings(self) -> None:
         """Puts this process's settings into the folder, unless they are there."""
         if self.shared_settings() != self.settings:
-            atomic.write(self.folder / _SETTINGS, msgspec.json.encode(self.settings))
+            atomic.write(self._file(_SETTINGS), msgspec.json.encode(self.settings))
 
     def shared_settings(self) -> LoadedFiles | None:
         """Gives the settings that the main process has put into the folder."""
@@ -74,11 +76,11 @@ class Runtime:
     def share_version(self, version: Version) -> None:
         """Keeps it for a worker that has to start while the store is down."""
         self.ensure_folder()
-        atomic.write(self.folder / _VERSION, msgspec.json.encode(version))
+        atomic.write(self._file(_VERSION), msgspec.json.encode(version))
 
     def has_version(self) -> bool:
         """Says whether the folder still holds a model version."""
-        return (self.folder / _VERSION).exists()
+        return self._file(_VERSION).exists()
 
     def shared_version(self) -> Version | None:
         """Gives the version that a worker left in the folder."""
@@ -89,17 +91,20 @@ class Runtime:
         """Asks the main process to have the findings brought up to date."""
         with suppress(OSError):  # The page is shown all the same, and its next visit asks again.
             self.ensure_folder()
-            (self.folder / _WANTS_FINDINGS).touch()
+            self._file(_WANTS_FINDINGS).touch()
 
     def take_request_for_findings(self) -> bool:
         """Says whether new findings were asked for since the last call."""
         with suppress(OSError):
-            (self.folder / _WANTS_FINDINGS).unlink()
+            self._file(_WANTS_FINDINGS).unlink()
             return True
         return False
+
+    def _file(self, subject: str) -> Path:
+        return self.folder / f"{self.name}-{subject}"
 
     def _read(self, name: str) -> bytes | None:
         self.ensure_folder()
         with suppress(FileNotFoundError):
-            return (self.folder / name).read_bytes()
+            return self._file(name).read_bytes()
         return None

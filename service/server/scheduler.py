@@ -1,56 +1,45 @@
-"""The main process's periodic jobs: follow the settings, and start training and findings."""
+"""The main process's periodic work: follow the settings, and start each bot's jobs when due."""
 
-import logging
-import os
-import subprocess
-import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
+from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from nightly import schedule
+from nightly.analysis.findings import stored_counts
 from recovery.errors import StoreUnavailable
 from recovery.store.base import Store
+from service.server.bots import Bot, Running
+from service.server.launcher import Launcher
 from service.server.logs import Complaint
-from service.server.reloading import Reloader
-from service.server.restarts import Restarts
-from service.server.runtime import POLL_SECONDS, Runtime
+from service.server.runtime import POLL_SECONDS
 
-DUE_SECONDS = 2.0  # between looks at whether training is due
-RETRY_SECONDS = 600.0  # after a nightly job that failed
+DUE_SECONDS = 2.0  # between looks at whether a job is due
+RETRY_SECONDS = {"night": 600.0, "counts": 30.0}  # after a job that failed
+COUNTS_SECONDS = 30.0  # of age, from which the counts are renewed if the log has grown
 FINDINGS_REST = 5  # times as long as the last findings took
-
-# Clearing a huge page holds a core that a request may want.
-_GENTLE = {"NUMPY_MADVISE_HUGEPAGE": "0"}
-_logger = logging.getLogger(__name__)
+STARTING_SECONDS = 2.0  # that any job takes, and that earn no rest
 
 
 class Scheduler:
     """Asks "is it due?" often, and does not trust a cron trigger with clock changes or downtime."""
 
-    def __init__(self, runtime: Runtime, store: Store, restarts: Restarts) -> None:
-        self._runtime = runtime
-        self._store = store
-        self._reloader = Reloader(runtime)
-        self._complaint = Complaint(_logger, "cannot tell whether training is due")
-        self._not_before = {"night": 0.0, "findings": 0.0}
-        self._running: set[subprocess.Popen[bytes]] = set()
+    def __init__(self, bots: Sequence[Bot]) -> None:
+        self._bots = bots
+        self._launcher = Launcher()
+        jobs: dict[Callable[[], None], float] = {self._follow_settings: POLL_SECONDS}
+        for bot in bots:
+            jobs |= _Duties(bot, self._launcher).by_interval()
         self._scheduler = BackgroundScheduler(
-            timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None}
+            timezone=UTC,
+            executors={"default": ThreadPoolExecutor(len(jobs))},  # So none waits for another.
+            job_defaults={"coalesce": True, "misfire_grace_time": None},
         )
-        jobs: dict[Callable[[], None], float] = {
-            self._reloader.poll: POLL_SECONDS,
-            restarts.log: POLL_SECONDS,
-            self._findings: POLL_SECONDS,
-            self._night: DUE_SECONDS,
-        }
+        now = datetime.now(UTC)
         for job, seconds in jobs.items():
-            self._scheduler.add_job(
-                job, "interval", seconds=seconds, next_run_time=datetime.now(UTC)
-            )
+            self._scheduler.add_job(job, "interval", seconds=seconds, next_run_time=now)
 
     def start(self) -> None:
         """Starts the periodic jobs."""
@@ -59,38 +48,64 @@ class Scheduler:
     def stop(self) -> None:
         """Stops them, and the processes that they started."""
         self._scheduler.shutdown(wait=False)
-        for process in [*self._running]:
-            process.terminate()
+        self._launcher.stop()
+
+    def _follow_settings(self) -> None:
+        for bot in self._bots:
+            if bot.running:
+                bot.running.reloader.poll()
+
+
+class _Duties:
+    """What is done for one bot that may have to wait, for its store or for a job."""
+
+    def __init__(self, bot: Bot, launcher: Launcher) -> None:
+        self._bot = bot
+        self._launcher = launcher
+        self._complaint = Complaint(bot.logger, "cannot tell whether a job is due")
+        self._not_before = {"night": 0.0, "findings": 0.0}
+        self._not_before["counts"] = time.monotonic() + COUNTS_SECONDS
+
+    def by_interval(self) -> dict[Callable[[], None], float]:
+        return {
+            self._bot.try_to_start: DUE_SECONDS,
+            self._log_restarts: 2 * POLL_SECONDS,
+            self._findings: 2 * POLL_SECONDS,
+            self._counts: DUE_SECONDS,
+            self._night: DUE_SECONDS,
+        }
+
+    def _log_restarts(self) -> None:
+        if self._bot.running:
+            self._bot.running.restarts.log()
 
     def _night(self) -> None:
-        is_due = False
-        with self._complaint.about(StoreUnavailable):
-            is_due = schedule.is_due(self._reloader.config, self._store, time.time())
-        if is_due and time.monotonic() >= self._not_before["night"] and not self._run("night"):
-            self._not_before["night"] = time.monotonic() + RETRY_SECONDS
+        self._run_if_due(
+            "night", lambda on: schedule.is_due(on.reloader.config, on.store, time.time())
+        )
+
+    def _counts(self) -> None:
+        self._run_if_due("counts", lambda on: _are_counts_due(on.store, time.time()))
 
     def _findings(self) -> None:
-        if (start := time.monotonic()) >= self._not_before[
-            "findings"
-        ] and self._runtime.take_request_for_findings():
-            self._run("findings")
-            self._not_before["findings"] = time.monotonic() + FINDINGS_REST * max(
-                0.0, time.monotonic() - start - 2
-            )
+        start = time.monotonic()
+        runtime = self._bot.runtime
+        if start >= self._not_before["findings"] and runtime.take_request_for_findings():
+            self._launcher.run("findings", runtime)
+            end = time.monotonic()
+            self._not_before["findings"] = end + FINDINGS_REST * (end - start - STARTING_SECONDS)
 
-    def _run(self, job: str) -> bool:
-        command = [sys.executable, "-P", "-m", "service.server.jobs", job, str(self._runtime.path)]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | _GENTLE)
-        self._running.add(process)
-        _lower_priority(process.pid)
-        try:
-            process.communicate(self._runtime.settings.config.encode())
-            return process.returncode == 0
-        finally:
-            self._running.discard(process)
+    def _run_if_due(self, job: str, is_due: Callable[[Running], bool]) -> None:
+        running = self._bot.running
+        if running and time.monotonic() >= self._not_before[job]:
+            with self._complaint.about(StoreUnavailable):
+                if is_due(running) and not self._launcher.run(job, self._bot.runtime):
+                    self._not_before[job] = time.monotonic() + RETRY_SECONDS[job]
 
 
-def _lower_priority(process: int) -> None:
-    with suppress(AttributeError, OSError):
-        os.setpriority(os.PRIO_PROCESS, process, 19)
-        os.sched_setscheduler(process, os.SCHED_IDLE, os.sched_param(0))  # Linux only.
+def _are_counts_due(store: Store, now: float) -> bool:
+    """It goes by the store, so that all hosts together count no more often than one."""
+    counts = stored_counts(store)
+    if counts and 0 <= now - counts.time < COUNTS_SECONDS:
+        return False
+    return store.position() > (counts.position if counts else 0)

@@ -11,6 +11,7 @@ from flask import Request
 from werkzeug.exceptions import Forbidden
 
 from recovery.config.schema import TwilioSection
+from service.http.service import current_service
 
 Pairs = list[tuple[str, str]]
 
@@ -45,6 +46,8 @@ def _possible_urls(request: Request, options: TwilioSection) -> Iterator[str]:
         scheme, host, prefix, *_ = urlsplit(
             options.public_url.rstrip("/").removesuffix(request.path)
         )
+        mount = current_service().mount
+        prefix = prefix.removesuffix(mount) + mount
     else:
         scheme = environ.get("HTTP_X_FORWARDED_PROTO", request.scheme).partition(",")[0].strip()
         host = (

@@ -1,4 +1,4 @@
-"""One contract, held against SQLite and a real Redis."""
+"""One contract, held against SQLite, and a real Redis, PostgreSQL and PgBouncer."""
 
 import threading
 from itertools import count

@@ -1,0 +1,123 @@
+"""The bots of a server, as its main process sees them."""
+
+import re
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from recovery.config.loading import parse_config, read_config
+from recovery.errors import ConfigError, RecoveryError
+from recovery.store.base import Store
+from recovery.store.opening import open_store
+from service.http import keys
+from service.server.logs import Complaint, logger_of
+from service.server.reloading import Reloader
+from service.server.restarts import Restarts
+from service.server.runtime import LoadedFiles, Runtime
+
+
+class Running(NamedTuple):
+    """What a bot has once it has started."""
+
+    store: Store
+    reloader: Reloader
+    restarts: Restarts
+
+
+class _Claims:
+    """Two bots on one log would learn from each other's calls, and show them."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, Path] = {}
+        self._guard = threading.Lock()
+
+    def claim(self, store: Store, config: Path) -> None:
+        with self._guard:
+            owner = self._owners.setdefault(store.location, config)
+        if owner != config:
+            raise SharedStore(
+                f"{owner} and {config} have the same store, {store.location}. Give each its own, "
+                'as with store = "sqlite:///{bot}.db", `?schema={bot}` in a PostgreSQL URL, '
+                "or a `prefix` under [redis]."
+            )
+
+
+class SharedStore(ConfigError):
+    """Two bots of one server name the same log."""
+
+
+class Bot:
+    """It starts once its config, its keys and its store are all fit for use."""
+
+    def __init__(self, runtime: Runtime, claims: _Claims) -> None:
+        self.runtime = runtime
+        self.running: Running | None = None
+        self.logger = logger_of(runtime.name)
+        self._claims = claims
+        self._complaint = Complaint(self.logger, "the bot cannot start")
+
+    def start(self) -> None:
+        """Raises a RecoveryError if it cannot."""
+        runtime = self.runtime
+        text = read_config(runtime.path)
+        config = parse_config(text, runtime.path)
+        store = open_store(config.store, config.path.parent, config.redis)
+        try:
+            self._claims.claim(store, runtime.path)
+            store.prepare()
+            keys_text = keys.ensure_file(runtime.path, is_one_of_many=bool(runtime.name))
+            runtime.keys(keys_text)
+        except RecoveryError:
+            store.close()
+            raise
+        runtime.settings = LoadedFiles(text, keys_text)
+        restarts = Restarts(store)
+        restarts.note()
+        restarts.log()
+        self.running = Running(store, Reloader(runtime), restarts)
+
+    def try_to_start(self) -> None:
+        """Starts it if it has not started and now can, and else logs why not."""
+        if not self.running:
+            with self._complaint.about(RecoveryError):
+                self.start()
+
+    def close(self) -> None:
+        """Closes its store."""
+        if self.running:
+            self.running.store.close()
+
+
+def start_bots(paths: Sequence[Path], folder: Path) -> list[Bot]:
+    """Raises a RecoveryError if none can start, or if they cannot be served together."""
+    claims = _Claims()
+    names = _names(paths) if len(paths) > 1 else [""]
+    runtimes = (Runtime(p.absolute(), folder, name) for p, name in zip(paths, names, strict=True))
+    bots = [Bot(runtime, claims) for runtime in runtimes]
+    for path in paths:
+        with suppress(ConfigError):  # It is met again when the bot starts.
+            keys.forget_copies_in_environment(keys.read(keys.path_beside(path)))
+    with ThreadPoolExecutor(len(bots)) as pool:  # A silent store holds up no other.
+        errors = [each.exception() for each in [pool.submit(bot.start) for bot in bots]]
+    for error in filter(None, errors):
+        if all(errors) or isinstance(error, SharedStore) or not isinstance(error, RecoveryError):
+            raise error
+    return bots
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    by_name: dict[str, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise ConfigError(f"There is no {path}. Check each --config.")
+        if not re.fullmatch(r"\w[\w.-]*", path.stem, re.ASCII):
+            raise ConfigError(
+                f"{path}: a bot is named after its file, so use only letters, digits, - and _."
+            )
+        if other := by_name.get(path.stem.lower()):
+            raise ConfigError(f"{other} and {path} would be bots of one name. Rename one file.")
+        by_name[path.stem.lower()] = path
+    return [path.stem for path in paths]
