@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import repeat
 from pathlib import Path
 from statistics import median
@@ -88,7 +88,9 @@ def ours(kind="SQLite", rows=11_000, before=SERVER_CORE, grow=None):
                 stack.callback((host := PostgresServer()).remove)
             if host:
                 process = psutil.Process(host.process.pid)
-                [each.cpu_affinity([1]) for each in (process, *process.children())]
+                for each in (process, *process.children()):
+                    with suppress(psutil.NoSuchProcess):
+                        each.cpu_affinity([1])
                 migrate(engine.store, open_store(host.url, folder, RedisSection()))
                 engine.config.path.write_text(f'store = "{host.url}"\n' + CONFIG)
         if not grow:

@@ -5,7 +5,7 @@ COPY constraints /source/constraints
 COPY recovery /source/recovery
 COPY nightly /source/nightly
 COPY service /source/service
-RUN pip install --no-cache-dir /source && rm -r /source \
+RUN pip install --no-cache-dir "/source[postgres]" && rm -r /source \
     && useradd --system --create-home --home-dir /data recovery
 USER recovery
 WORKDIR /data

@@ -88,7 +88,7 @@ class PostgresServer(_Process):
             copied.chmod(0o600)
         (self._data / "pg_hba.conf").write_text(
             "host all,replication postgres 127.0.0.1/32 trust\n"
-            f"{'hostssl' if tls else 'host'} all {USER} 127.0.0.1/32 scram-sha-256\n"
+            f"{'hostssl' if tls else 'host'} all all 127.0.0.1/32 scram-sha-256\n"
         )
         own = [f"port={self.port}", "listen_addresses=127.0.0.1", "unix_socket_directories="]
         self._settings = [*own, *(["ssl=on"] if tls else []), *settings]

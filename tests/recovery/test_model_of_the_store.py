@@ -32,6 +32,7 @@ from tests.support import AB, files_holding
 DAY = 86_400
 RETENTION_DAYS = 3
 CALLS = st.sampled_from(["u", "v", "/w é"])
+KINDS = st.sampled_from(["sqlite", "redis", "postgres"])
 FILES = st.sampled_from([("i",), ("i", "j"), ("k", "j")])
 
 
@@ -66,9 +67,9 @@ class Call:
 class Life(RuleBasedStateMachine):
     """Every call begins understood and numbers its turns, so that its labels are plain."""
 
-    def __init__(self, folder, redis):
+    def __init__(self, folder, redis, postgres_url):
         super().__init__()
-        self.folder, self.redis = folder, redis
+        self.folder, self.redis, self.postgres_url = folder, redis, postgres_url
         self.folder.mkdir()
         self.clock, self.serial = Clock(1.8e9), count()
         self.calls, self.gone_secrets, self.gone_imports = {}, set(), set()
@@ -76,7 +77,7 @@ class Life(RuleBasedStateMachine):
         self.engine = self.backup = None
 
     @initialize(
-        kind=st.sampled_from(["sqlite", "redis"]), backup_kind=st.sampled_from(["sqlite", "redis"])
+        kind=KINDS, backup_kind=KINDS
     )
     def begin(self, kind, backup_kind):
         self.config, self.backup_config = self.new_store(kind), self.new_store(backup_kind)
@@ -90,7 +91,8 @@ class Life(RuleBasedStateMachine):
 
     def new_store(self, kind):
         name = f"{self.folder.name}-{next(self.serial)}"
-        url = self.redis.url if kind == "redis" else f"sqlite:///{name}.db"
+        urls = {"redis": self.redis.url, "postgres": f"{self.postgres_url}?schema={name}"}
+        url = urls.get(kind, f"sqlite:///{name}.db")
         text = (
             f'store = "{url}"\n{AB}[privacy]\nretention_days = {RETENTION_DAYS}\n[redis]\n'
             f'prefix = "{name}"'
@@ -228,7 +230,7 @@ class Life(RuleBasedStateMachine):
         self.engine.versions.roll_back(self.held, release)
 
     @precondition(lambda self: self.engine and self.engine.store.position())
-    @rule(killed=st.booleans(), then_move_to=st.none() | st.sampled_from(["sqlite", "redis"]))
+    @rule(killed=st.booleans(), then_move_to=st.none() | KINDS)
     def back_up(self, killed, then_move_to):
         def kill(done, total):
             raise Crash
@@ -275,9 +277,9 @@ def bodies(store):
     return [*store.scan()]
 
 
-def test_both_stores_agree_with_a_plain_model(start_redis, tmp_path):
-    redis, lives = start_redis(), count()
+def test_every_store_agrees_with_a_plain_model(start_redis, postgres, tmp_path):
+    redis, url, lives = start_redis(), postgres.new_database(), count()
     run_state_machine_as_test(
-        lambda: Life(tmp_path / f"life{next(lives)}", redis),
+        lambda: Life(tmp_path / f"life{next(lives)}", redis, url),
         settings=settings(max_examples=30, stateful_step_count=30),
     )

@@ -151,5 +151,5 @@ def loss(position: int) -> str:
         "Redis lost its data. "
         f"The log goes on from the archive, which ended at position {position:,}; "
         "later events are gone. "
-        "Find out why, and see docs/operations.md on backups after such a loss."
+        "Find out why, and see docs/stores.md on backups after such a loss."
     )
