@@ -33,7 +33,7 @@ class Diagnosis(Struct):
     text: str
 
 
-def examine(path: Path) -> Iterator[Diagnosis]:
+def examine(path: Path, thorough: bool = False) -> Iterator[Diagnosis]:
     """Looks at the config, the store, the models and the data, as far as it can get."""
     subject = "config"
     try:
@@ -46,7 +46,8 @@ def examine(path: Path) -> Iterator[Diagnosis]:
                 return
             deployment.store.prepare()
             problems = [
-                Diagnosis("warning", subject, problem) for problem in deployment.store.examine()
+                Diagnosis("warning", subject, problem)
+                for problem in deployment.store.examine(thorough)
             ]
             if erasure.is_unfinished(deployment.store):
                 problems.append(Diagnosis("warning", subject, _UNFINISHED_ERASURE))

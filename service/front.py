@@ -1,7 +1,9 @@
 """Several bots behind one port: each is an application of its own, under /bots/NAME."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import TypeVar
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask, Response, redirect, request
@@ -15,6 +17,8 @@ from service.api.operations import Done
 from service.app import create_app
 from service.http import metrics, responses
 from service.http.service import BOTS, Service
+
+T = TypeVar("T")
 
 _PREFIX = "HTTP_X_FORWARDED_PREFIX"
 
@@ -58,10 +62,8 @@ class Front:
 
     def _ready(self) -> Response:
         """One bot's dead store must not make a load balancer drop the others."""
-        for service in self._started():
-            with suppress(StoreUnavailable):
-                service.engine.ping()
-                return responses.json(Done())
+        if any(_side_by_side(_is_ready, self._started())):
+            return responses.json(Done())
         raise ServiceUnavailable("No bot's store is available. Run `recovery check`.")
 
     def _metrics(self) -> Response:
@@ -71,8 +73,8 @@ class Front:
         return metrics.exposition(self._families(opened))
 
     def _families(self, opened: list[Service]) -> Iterator[Metric]:
-        for service in opened:
-            yield from service.metrics.collect()
+        for families in _side_by_side(lambda service: [*service.metrics.collect()], opened):
+            yield from families
         for name in self.bots:
             is_served = name in self._applications
             yield metrics.gauge(
@@ -92,6 +94,19 @@ class Front:
                 "where NAME is that of the bot's config file without its ending.",
             )
         return responses.problem(error.code or 500, error.description or "")
+
+
+def _side_by_side(ask: Callable[[Service], T], services: list[Service]) -> list[T]:
+    """Silent stores are then waited for once, and not one after another."""
+    with ThreadPoolExecutor(len(services) or 1) as pool:
+        return [*pool.map(ask, services)]
+
+
+def _is_ready(service: Service) -> bool:
+    with suppress(StoreUnavailable):
+        service.engine.ping()
+        return True
+    return False
 
 
 def _bot_and_rest(path: str) -> tuple[str, str]:

@@ -2,17 +2,27 @@
 
 import polars as pl
 
-from nightly.analysis.findings import Counts, store_counts
+from nightly.analysis.findings import Counts, store_counts, stored_counts
 from nightly.partitions import totals
+from nightly.partitions.cabinet import Cabinet
 from nightly.partitions.contents import IS_IMPORTED
 from nightly.partitions.log import Log
 from nightly.partitions.reader import Reader
+from nightly.partitions.updating import Updater
 from recovery.deployment import Deployment
 from recovery.protocol.messages import RECOVERY
 
 LATEST = 200  # live recoveries, among which the unknown labels are counted
 FEWEST = 30  # of them, from which that share is given
+WORK_SECONDS = 15  # after which other bots' jobs get their turn
 SETTLING = 600  # seconds in which a call may still bring a decision's label
+
+
+def keep_up(deployment: Deployment) -> None:
+    """Renews the counts or, if labelling has far to go, does some of that and makes way."""
+    store = deployment.store
+    if Updater(store, deployment.config, Cabinet(store)).try_update(WORK_SECONDS):
+        update_counts(deployment)
 
 
 def update_counts(deployment: Deployment, log: Log | None = None) -> Counts:
@@ -30,7 +40,9 @@ def update_counts(deployment: Deployment, log: Log | None = None) -> Counts:
         labelled_at=_labelled_at(recoveries),
         unknown_share=_unknown_share(log[RECOVERY].rows, now),
     )
-    store_counts(deployment.store, counts)
+    stored = stored_counts(deployment.store)
+    if not stored or stored.position <= counts.position:  # A night may have been overtaken.
+        store_counts(deployment.store, counts)
     return counts
 
 

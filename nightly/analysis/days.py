@@ -21,7 +21,9 @@ CURVE_DAYS = 8  # with labels, from which a learning curve is fitted
 
 def by_day(sums: pl.DataFrame, rows: pl.DataFrame, zone: tzinfo) -> list[Day]:
     """Takes the whole log's totals of recoveries, and the calibrated rows of the window."""
-    dated = rows.select(*intervals.COLUMNS, date=totals.local_date(zone))
+    dated = rows.filter(~pl.col("is_older")).select(
+        *intervals.COLUMNS, date=totals.local_date(zone)
+    )
     in_window = dated.partition_by("date", as_dict=True)
     outcomes = intervals.Outcomes.of(rows)
     label_error = outcomes.precision().label_error if len(outcomes) else 0.0

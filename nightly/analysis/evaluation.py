@@ -57,7 +57,8 @@ class Evaluation(Struct, kw_only=True):
 def evaluate(deployment: Deployment) -> Evaluation:
     """Estimates `learned`, `random`, `baseline` and each `always:`, or says why it cannot."""
     config = deployment.config
-    table = read_log(deployment.store, deployment.config, may_be_read_only=True)[RECOVERY]
+    log = read_log(deployment.store, config, may_be_read_only=True)
+    table = log[RECOVERY]
     labelled = RecoveryTrainer(config).usable(table)
     trial = Trial.of(config, table)
     if trial.table.rows["call"].n_unique() < MIN_CALLS:
@@ -72,6 +73,10 @@ def evaluate(deployment: Deployment) -> Evaluation:
         logged=trial.outcomes.mean().interval(),
         warnings=propensities.advice(table),
     )
+    if older := log.left_out(RECOVERY):
+        evaluation.warnings.append(
+            f"This rests on the newest decisions, and not on {older:,} older."
+        )
     chances = cross_fitted(config, labelled, trial)
     fitted = np.nan_to_num(chances, nan=float(trial["y"].mean()))
     plays = dict(trial.table.rows["action"].value_counts().iter_rows())

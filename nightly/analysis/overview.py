@@ -40,6 +40,7 @@ def update_findings(deployment: Deployment, log: Log | None = None) -> Findings:
         _add_recoveries(findings, policies, log[RECOVERY])
         _add_days(findings, log)
     findings.take(update_counts(deployment, log))
+    findings.analysed = findings.decisions - log.left_out(RECOVERY)
     findings.is_windowed = findings.analysed < findings.decisions
     store_findings(deployment.store, findings)
     return findings
@@ -50,7 +51,6 @@ def _add_recoveries(findings: Findings, policies: Policies, decisions: Decisions
     if not rows["call_success"].any():  # Abandoned calls alone would read as a rate of zero.
         rows = rows.with_columns(call_success=pl.lit(None, pl.Boolean))
         decisions = replace(decisions, rows=rows)
-    findings.analysed = len(rows)
     findings.health += health.warnings(policies.config, decisions)
     findings.health += propensities.advice(decisions)
     evidence = CausalEvidence.of(policies.config, decisions)

@@ -20,5 +20,6 @@ def read_log(store: Store, config: Config, may_be_read_only: bool = False) -> Lo
         point: replace(table, unsent=unsent.features(table)) for point, table in log.tables.items()
     }
     if RECOVERY in tables:
-        tables[RECOVERY] = propensities.checked(reviews.calibrated(tables[RECOVERY], log, config))
+        calibrated = reviews.calibrated(tables[RECOVERY], log, config)
+        tables[RECOVERY] = propensities.checked(reviews.without_older(calibrated))
     return replace(log, tables=tables)

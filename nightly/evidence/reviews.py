@@ -16,9 +16,16 @@ from recovery.protocol.messages import GROUNDING
 
 JUDGES = 3  # with the most labels, whose verdicts are clues
 STRONG = 2.5  # times as large as another clue's, a verdict's or a text score's effect may be
+OLDER_WEIGHT = 1e-6  # It is not zero, since a strategy may have no other rows.
 
 CALIBRATES = pl.col("automatic").is_not_null() & (pl.col("sampled") | pl.col("y").is_not_null())
 """Selects the sample, and the rows that it was drawn from."""
+
+
+def without_older(table: Decisions) -> Decisions:
+    """Reviews are drawn unevenly, so those that have outlived their stratum must bend no rate."""
+    weight = pl.when("is_older").then(OLDER_WEIGHT).otherwise("weight")
+    return replace(table, rows=table.rows.with_columns(weight=weight))
 
 
 def calibrated(table: Decisions, log: Log, config: Config) -> Decisions:

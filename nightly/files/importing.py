@@ -103,7 +103,7 @@ def _add(
     digests = Digests(path, point, past, given, privacy.keep_text)
     with store.lock(_LOCK):
         imports = FinishedImports(records.notices(store))
-        known = known_rows(store, imports)
+        known = known_rows(store, imports, {*past.rows["decision_id"].drop_nulls()})
         plan = reconcile(point, past, digests, known, imports, expiry(privacy, deployment.clock()))
         updated = len(plan.replaces)
         if rows := int(plan.is_new.sum()):

@@ -1,5 +1,6 @@
 """What the log already holds of a file's rows."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -38,15 +39,16 @@ class Known(NamedTuple):
     tombstones: Tombstones
 
 
-def known_rows(store: Store, imports: FinishedImports) -> Known:
-    """Reads the whole log."""
+def known_rows(store: Store, imports: FinishedImports, named: Collection[str]) -> Known:
+    """Reads the whole log, and keeps of the live decisions only those that a file has `named`."""
     decode = msgspec.json.Decoder(Stored).decode
     decisions = []
     erasures = []
     for _, body in store.scan():
         event = decode(body)
         if event.kind == "decision" and imports.include(event.batch):
-            decisions.append(event)
+            if event.batch or event.id in named:
+                decisions.append(event)
         elif event.kind == "erasure":
             erasures.append(msgspec.json.decode(body, type=Erased))
     replaced = {id_ for decision in decisions for id_ in decision.replaces}

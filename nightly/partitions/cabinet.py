@@ -1,11 +1,13 @@
 """Where the catalog and the partitions' files are kept. Workers import this."""
 
+import time
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 import msgspec
 
 from nightly.partitions.catalog import Catalog, Partition
+from recovery.errors import StoreUnavailable
 from recovery.log import spans
 from recovery.store.base import DERIVED, Store
 from recovery.store.shelf import Shelf
@@ -28,16 +30,20 @@ class Cabinet:
         """Excludes erasure and other writers. Every change needs this."""
         return self._store.lock(spans.LOCK)
 
-    def catalog(self, recipe: str) -> Catalog:
-        """Gives the catalog, or an empty one if it is of another recipe or cannot be read."""
+    def stored(self) -> Catalog | None:
+        """Gives the catalog, of whichever recipe, if there is one that can be read."""
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            catalog = msgspec.json.decode(self._stored() or b"", type=Catalog)
-            if catalog.recipe == recipe:
-                return catalog
-        return Catalog(recipe)
+            return msgspec.json.decode(self._document() or b"", type=Catalog)
+        return None
+
+    def catalog(self, recipe: str) -> Catalog:
+        """Gives the catalog of that recipe, which may be an empty one."""
+        stored = self.stored()
+        return stored if stored and stored.recipe == recipe else Catalog(recipe)
 
     def commit(self, catalog: Catalog) -> None:
         """Stores the catalog, and then removes the files that it does not name."""
+        catalog.time = time.time()
         self._keep(msgspec.json.encode(catalog))
         named = {name for each in catalog.partitions.values() for name in each.files.values()}
         self.shelf.remove(self.shelf.names() - named)
@@ -49,7 +55,7 @@ class Cabinet:
         if content is None:
             raise FileGone
         if spans.file_name(partition.number, content) != name:
-            self.shelf.remove([name])
+            self.shelf.remove([name])  # Otherwise it would pass for sound.
             raise FileGone
         return content
 
@@ -60,7 +66,7 @@ class Cabinet:
             partition.files[subject] = spans.file_name(partition.number, content)
             self.shelf.put(partition.files[subject], content)
 
-    def _stored(self) -> bytes | None:
+    def _document(self) -> bytes | None:
         return self._store.get(_CATALOG)
 
     def _keep(self, catalog: bytes) -> None:
@@ -68,35 +74,44 @@ class Cabinet:
 
 
 class Scratch(Cabinet):
-    """It keeps them in memory, for a store that can only be read."""
+    """For a store that can only be read. It starts from what is there, and changes it in memory."""
 
-    def __init__(self) -> None:
-        self.shelf = _Memory()
-        self._catalog: bytes | None = None
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self.shelf = _Overlay(self.shelf)
+        self._catalog = super()._document()
 
     def locked(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def _stored(self) -> bytes | None:
+    def _document(self) -> bytes | None:
         return self._catalog
 
     def _keep(self, catalog: bytes) -> None:
         self._catalog = catalog
 
 
-class _Memory(Shelf):
-    def __init__(self) -> None:
-        self._files: dict[str, bytes] = {}
+class _Overlay(Shelf):
+    def __init__(self, below: Shelf) -> None:
+        self._below = below
+        self._own: dict[str, bytes] = {}
+        self._names: set[str] = set()
+        with suppress(StoreUnavailable):
+            self._names = below.names()
 
     def names(self) -> set[str]:
-        return {*self._files}
+        return {*self._names}
 
     def get(self, name: str) -> bytes | None:
-        return self._files.get(name)
+        content = self._own[name] if name in self._own else self._below.get(name)
+        if content is None:
+            self._names.discard(name)
+        return content
 
     def put(self, name: str, content: bytes) -> None:
-        self._files[name] = content
+        self._own[name] = content
+        self._names.add(name)
 
     def remove(self, names: Collection[str]) -> None:
-        for name in names:
-            del self._files[name]
+        self._names.difference_update(names)
+        self._own = {name: self._own[name] for name in self._own.keys() & self._names}

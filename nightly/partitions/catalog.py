@@ -92,6 +92,8 @@ class Catalog(Struct):
 
     recipe: str
     position: int = 0
+    time: float = 0.0
+    """When it was last stored."""
     partitions: dict[int, Partition] = {}
 
     def newest_first(self) -> list[Partition]:

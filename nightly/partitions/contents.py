@@ -27,11 +27,11 @@ from recovery import limits
 from recovery.events import Event
 from recovery.protocol.messages import RECOVERY, STATE
 
-# What each of a partition's files holds. The last two are followed by a point's name.
+# What each of a partition's files holds. The last is followed by a point's name.
 TOTALS = "totals"
 TURNS = "turns"
+SAMPLED = "sampled"  # The recoveries that were reviewed at random.
 DECISIONS = "decisions/"
-SAMPLED = "sampled/"
 
 IS_IMPORTED = pl.col("reason") == "imported"
 RARE = "rare_features"
@@ -80,6 +80,10 @@ class Slice(NamedTuple):
     def encoded(self) -> bytes:
         """Writes a file."""
         return _parquet(self.rows.hstack([c.alias(_FEATURE + c.name) for c in self.features]))
+
+    def marked(self, is_older: bool) -> Self:
+        """Gives it with that in a column."""
+        return self._replace(rows=self.rows.with_columns(is_older=is_older))
 
     def page(self) -> Page:
         """Gives its features, the rare ones too."""
@@ -143,8 +147,8 @@ class Contents:
             files |= _listing(everything)
         for point, found in self.decisions.items():
             files[DECISIONS + point] = found.encoded()
-            if found.rows["sampled"].any():
-                files[SAMPLED + point] = found.filter(pl.col("sampled")).encoded()
+            if point == RECOVERY and found.rows["sampled"].any():
+                files[SAMPLED] = found.filter(pl.col("sampled")).encoded()
         cabinet.put(partition, files)
         partition.live = _sizes(everything.filter(~IS_IMPORTED))
         partition.imported = _sizes(everything.filter(IS_IMPORTED))

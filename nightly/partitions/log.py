@@ -1,5 +1,6 @@
 """The labelled log: a table of the newest decisions for each point, and sums over all of it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -28,7 +29,9 @@ class Log:
     config: Config
 
     def __getitem__(self, point: str) -> Decisions:
-        return self.tables.get(point) or table_of(point, Slice.empty(), self.config)
+        return self.tables.get(point) or table_of(
+            point, Slice.empty().marked(is_older=False), self.config
+        )
 
     @classmethod
     def read(cls, store: Store, config: Config, may_be_read_only: bool = False) -> Self:
@@ -40,11 +43,14 @@ class Log:
         """Reads windows of that many decisions."""
         points = sorted(reader.points())
         tables = {}
-        for point in points:
-            of_kind = [other for other in points if kind_of(other) is kind_of(point)]
-            if slices := [*reader.newest(point, of_kind, most)][::-1]:
-                found = Slice.together(slices, named_features(config))
-                tables[point] = table_of(point, found, config)
+        for kind in dict.fromkeys(map(kind_of, points)):
+            by_point: defaultdict[str, list[Slice]] = defaultdict(list)
+            for point, found in reader.newest([p for p in points if kind_of(p) is kind], most):
+                by_point[point].insert(0, found)
+            for point, slices in by_point.items():
+                tables[point] = table_of(
+                    point, Slice.together(slices, named_features(config)), config
+                )
         return cls(tables, reader, config)
 
     @property
@@ -68,6 +74,11 @@ class Log:
         renamed = pl.col("action").replace(self.config.renames)
         action = pl.when(point=RECOVERY).then(renamed).otherwise("action")
         return self.reader.totals().with_columns(action=action)
+
+    def left_out(self, point: str) -> int:
+        """Counts the point's decisions that lie before the window."""
+        every = int(self.totals.filter(point=point)["decisions"].sum())
+        return every - int((~self[point].rows["is_older"]).sum())
 
     def turns(self) -> pl.DataFrame:
         """Reads the newest live turns."""

@@ -31,6 +31,7 @@ def summed(rows: pl.DataFrame) -> pl.DataFrame:
             ss=(y * pl.col("s")).sum(),
             sn=(y * pl.col("n")).sum(),
             nn=(y.is_not_null() * pl.col("n")).sum(),
+            first_position=pl.min("position"),
             earliest=pl.min("time"),
             latest=pl.max("time"),
         )

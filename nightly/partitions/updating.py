@@ -5,6 +5,8 @@ waits for one step at most, and work that is cut short is not lost.
 """
 
 import time
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,12 +18,14 @@ from nightly.partitions.changes import Change
 from nightly.partitions.contents import Contents
 from recovery import events
 from recovery.config.compiled import Config
+from recovery.errors import StoreRefused
 from recovery.log import spans
 from recovery.store.base import LOCK_POLL, Store
 
 # Remaking a partition reads its ids' whole histories. Past both limits, starting over is quicker.
 FEW = 4  # stale partitions
 SOME = 0.25  # share of all partitions
+IN_USE = 300  # seconds after its last change, for which a catalog counts as being kept up
 
 
 class Standing(NamedTuple):
@@ -46,18 +50,37 @@ class Updater:
         self._store = store
         self._config = config
         self.cabinet = cabinet
+        self._has_committed = False
 
     def update(self) -> Standing:
         """Returns once the partitions hold all that the log held when it was called."""
+        return deque(self._steps(), maxlen=1).pop()
+
+    def try_update(self, seconds: float) -> bool:
+        """Works for about that long at most, and says whether that was enough.
+
+        It leaves alone the partitions that another config or release is keeping up.
+        """
+        deadline = time.monotonic() + seconds
+        for standing in self._steps():
+            stored = self.cabinet.stored()
+            is_anothers = stored and stored.recipe != standing.catalog.recipe
+            if stored and is_anothers and 0 <= time.time() - stored.time < IN_USE:
+                return False
+            if time.monotonic() > deadline:
+                return standing.is_current
+        return True
+
+    def _steps(self) -> Iterator[Standing]:
+        """Gives the standing before each step, and after the last."""
         end = self._store.position()
-        has_worked = False
-        while not (standing := self._standing(end)).is_current:
-            if has_worked:
-                time.sleep(1.5 * LOCK_POLL)  # Lets whoever waits for the lock have it.
+        yield (standing := self._standing(end))
+        while not standing.is_current:
             with self.cabinet.locked():
                 self._step(self._standing(end))
-            has_worked = True
-        return standing
+            yield (standing := self._standing(end))
+            if not standing.is_current:
+                time.sleep(1.5 * LOCK_POLL)  # Lets whoever waits for the lock have it.
 
     def _standing(self, end: int) -> Standing:
         notices = self._store.call("")
@@ -77,12 +100,19 @@ class Updater:
         return Standing(catalog, labeller, stale, end)
 
     def _step(self, standing: Standing) -> None:
+        stored = self.cabinet.stored()
+        if self._has_committed and stored and stored.recipe != standing.catalog.recipe:
+            raise StoreRefused(
+                "Another process is labelling this log with another config or release. "
+                "Give all hosts the same, and run this again."
+            )
         with suppress(FileGone):  # The next step makes that partition again.
             if standing.stale:
                 self._remake(standing.stale[0], standing)
             elif not standing.is_current:
                 self._advance(standing)
             self.cabinet.commit(standing.catalog)
+            self._has_committed = True
 
     def _remake(self, number: int, standing: Standing) -> None:
         catalog = standing.catalog

@@ -1,4 +1,7 @@
-"""Which category levels and phrases the log still has. A model may name no others."""
+"""Which category levels and phrases the window still has. A new version may name no others.
+
+One that is merely older goes too, since only a read of the whole log could tell it from an erased one.
+"""
 
 from collections.abc import Callable
 from functools import cache

@@ -148,9 +148,13 @@ class Training:
             for n, stretch in in_force.items()
             if stretch.by == "person" and n not in provenance.stretches
         ]
-        disowned = (pl.col("position") <= learned_to) & pl.col("stretch").is_in(added)
+        disowned = self.log.totals.filter(
+            pl.col("first_position") <= learned_to,
+            pl.col("stretch").is_in(added),
+            pl.col("point").is_in(trainer.points),
+        )
         if (
-            any(len(table.rows.filter(disowned)) for table in tables)
+            len(disowned)
             or {*provenance.stretches} - in_force.keys()
             or provenance.undone != self.log.undone
         ):

@@ -43,7 +43,7 @@ def expire(store: Store, privacy: PrivacySection, now: float) -> None:
     ages = _ages(store)
     for number in [number for number, time in ages.earliest.items() if time < before]:
         with store.lock(spans.LOCK):
-            found = [event for _, event in _of_calls(store, *spans.bounds(number))]
+            found = [event for _, event in _dated(store, *spans.bounds(number))]
             old = [*dict.fromkeys(event.call_id for event in found if event.time < before)]
             _expire_calls(store, old, before, now)
         del ages.earliest[number]
@@ -60,14 +60,14 @@ def _ages(store: Store) -> _Ages:
     if ages.span != spans.SPAN:
         ages = _Ages(spans.SPAN)
     end = store.position()
-    for position, event in _of_calls(store, ages.position, end):
+    for position, event in _dated(store, ages.position, end):
         number = spans.number_of(position)
         ages.earliest[number] = min(event.time, ages.earliest.get(number, inf))
     ages.position = end
     return ages
 
 
-def _of_calls(store: Store, after: int, through: int) -> Iterator[tuple[int, _Dated]]:
+def _dated(store: Store, after: int, through: int) -> Iterator[tuple[int, _Dated]]:
     for position, body in store.scan(after, through):
         if (event := _decode(body)).call_id:
             yield position, event

@@ -9,7 +9,7 @@ from recovery.ids import fingerprint
 from recovery.store.base import Store
 
 SPAN = 65_536  # positions
-LOCK = "erasure"
+LOCK = "partitions"
 """Erasing and deriving exclude each other, so that nothing erased is written to the shelf again."""
 
 

@@ -60,11 +60,6 @@ class Store(ABC):
 
     @property
     @abstractmethod
-    def location(self) -> str:
-        """It tells this log from any other, and holds no secret."""
-
-    @property
-    @abstractmethod
     def shelf(self) -> Shelf:
         """It holds files that are derived from the log."""
 
@@ -121,7 +116,7 @@ class Store(ABC):
 
     @abstractmethod
     def purge(self) -> None:
-        """Returns once no file of the store holds what was removed, or raises StoreUnavailable."""
+        """Clears what was removed from every file that a client can, or raises StoreUnavailable."""
 
     @abstractmethod
     def get(self, name: str) -> bytes | None:
@@ -147,8 +142,11 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def examine(self) -> list[str]:
-        """Looks closely, raises StoreRefused at damage, and gives warnings with their remedies."""
+    def examine(self, thorough: bool = False) -> list[str]:
+        """Looks closely, raises StoreRefused at damage, and gives warnings with their remedies.
+
+        Unless it is to be `thorough`, it leaves out what would take minutes.
+        """
 
     @abstractmethod
     def close(self) -> None:

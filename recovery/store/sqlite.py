@@ -29,6 +29,8 @@ from recovery.store.sqlite_pool import ConnectionPool
 
 T = TypeVar("T")
 
+QUICKLY_CHECKED = 2 * 1024**3  # bytes, which take some seconds to check
+
 _APPLICATION = int.from_bytes(b"rcvy")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -65,10 +67,6 @@ class SqliteStore(Store):
         self._synchronous = "FULL" if durable else "OFF"
         self._is_outdated = True
         self._pool = ConnectionPool(self.path, self._set_up)
-
-    @property
-    def location(self) -> str:
-        return str(self.path)
 
     @property
     def shelf(self) -> Shelf:
@@ -204,13 +202,21 @@ class SqliteStore(Store):
         with held:
             yield
 
-    def examine(self) -> list[str]:
-        [(finding,)] = self._read("PRAGMA integrity_check(1)")
-        if finding != "ok":
-            raise self._damaged(finding.splitlines()[-1])
-        if self.path.stat().st_mode & 0o077:
-            return [f"Other users can read {self.path}. Run `chmod 600` on it."]
-        return []
+    def examine(self, thorough: bool = False) -> list[str]:
+        warnings = []
+        status = self.path.stat()
+        if thorough or status.st_size <= QUICKLY_CHECKED:
+            [(finding,)] = self._read("PRAGMA integrity_check(1)")
+            if finding != "ok":
+                raise self._damaged(finding.splitlines()[-1])
+        else:
+            warnings.append(
+                f"{self.path} is too large to search for damage quickly. "
+                "Run `recovery check --thorough` now and then."
+            )
+        if status.st_mode & 0o077:
+            warnings.append(f"Other users can read {self.path}. Run `chmod 600` on it.")
+        return warnings
 
     def close(self) -> None:
         self._pool.close()

@@ -10,7 +10,10 @@ from service.cli.terminal import DEFAULT_CONFIG, ConfigPath, progress, say
 
 def migrate(
     target: Annotated[
-        str, typer.Argument(help="The store to fill, such as sqlite:///backup.db or postgresql://HOST/DB.")
+        str,
+        typer.Argument(
+            help="The store to fill, such as sqlite:///backup.db or postgresql://HOST/DB."
+        ),
     ],
     source: Annotated[
         str | None, typer.Option("--from", help="The store to read.  [default: the config's]")

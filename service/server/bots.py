@@ -1,7 +1,6 @@
 """The bots of a server, as its main process sees them."""
 
 import re
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recovery.config.loading import parse_config, read_config
-from recovery.errors import ConfigError, RecoveryError
-from recovery.store.base import Store
+from recovery.errors import ConfigError, RecoveryError, StoreUnavailable
+from recovery.store.base import DERIVED, Store
 from recovery.store.opening import open_store
 from service.http import keys
 from service.server.logs import Complaint, logger_of
@@ -27,24 +26,6 @@ class Running(NamedTuple):
     restarts: Restarts
 
 
-class _Claims:
-    """Two bots on one log would learn from each other's calls, and show them."""
-
-    def __init__(self) -> None:
-        self._owners: dict[str, Path] = {}
-        self._guard = threading.Lock()
-
-    def claim(self, store: Store, config: Path) -> None:
-        with self._guard:
-            owner = self._owners.setdefault(store.location, config)
-        if owner != config:
-            raise SharedStore(
-                f"{owner} and {config} have the same store, {store.location}. Give each its own, "
-                'as with store = "sqlite:///{bot}.db", `?schema={bot}` in a PostgreSQL URL, '
-                "or a `prefix` under [redis]."
-            )
-
-
 class SharedStore(ConfigError):
     """Two bots of one server name the same log."""
 
@@ -52,11 +33,11 @@ class SharedStore(ConfigError):
 class Bot:
     """It starts once its config, its keys and its store are all fit for use."""
 
-    def __init__(self, runtime: Runtime, claims: _Claims) -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.running: Running | None = None
         self.logger = logger_of(runtime.name)
-        self._claims = claims
+        self._claim = f"{DERIVED}served-by/{runtime.folder.name}"
         self._complaint = Complaint(self.logger, "the bot cannot start")
 
     def start(self) -> None:
@@ -66,8 +47,9 @@ class Bot:
         config = parse_config(text, runtime.path)
         store = open_store(config.store, config.path.parent, config.redis)
         try:
-            self._claims.claim(store, runtime.path)
             store.prepare()
+            if runtime.name:
+                self._require_alone_in(store)
             keys_text = keys.ensure_file(runtime.path, is_one_of_many=bool(runtime.name))
             runtime.keys(keys_text)
         except RecoveryError:
@@ -88,15 +70,28 @@ class Bot:
     def close(self) -> None:
         """Closes its store."""
         if self.running:
+            if self.runtime.name:
+                with suppress(StoreUnavailable):
+                    self.running.store.put(self._claim, None)
             self.running.store.close()
+
+    def _require_alone_in(self, store: Store) -> None:
+        """It leaves its name in the store, since two URLs may lead to one log."""
+        name = self.runtime.name
+        store.add(self._claim, name.encode())
+        if (first := (store.get(self._claim) or b"").decode()) != name:
+            raise SharedStore(
+                f"The bots `{first}` and `{name}` have the same store. Give each its own, "
+                'as with store = "sqlite:///{bot}.db", `?schema={bot}` in a PostgreSQL URL, '
+                "or a `prefix` under [redis]."
+            )
 
 
 def start_bots(paths: Sequence[Path], folder: Path) -> list[Bot]:
     """Raises a RecoveryError if none can start, or if they cannot be served together."""
-    claims = _Claims()
     names = _names(paths) if len(paths) > 1 else [""]
     runtimes = (Runtime(p.absolute(), folder, name) for p, name in zip(paths, names, strict=True))
-    bots = [Bot(runtime, claims) for runtime in runtimes]
+    bots = [Bot(runtime) for runtime in runtimes]
     for path in paths:
         with suppress(ConfigError):  # It is met again when the bot starts.
             keys.forget_copies_in_environment(keys.read(keys.path_beside(path)))

@@ -51,9 +51,9 @@ def _findings(deployment: Deployment, _: logs.Logger) -> None:
 
 
 def _counts(deployment: Deployment, _: logs.Logger) -> None:
-    from nightly.analysis.counts import update_counts
+    from nightly.analysis.counts import keep_up
 
-    update_counts(deployment)
+    keep_up(deployment)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from apscheduler.executors.pool import ThreadPoolExecutor
@@ -17,9 +18,12 @@ from service.server.logs import Complaint
 from service.server.runtime import POLL_SECONDS
 
 DUE_SECONDS = 2.0  # between looks at whether a job is due
-RETRY_SECONDS = {"night": 600.0, "counts": 30.0}  # after a job that failed
+RETRY_SECONDS = 600.0  # after a night that failed
 COUNTS_SECONDS = 30.0  # of age, from which the counts are renewed if the log has grown
 FINDINGS_REST = 5  # times as long as the last findings took
+LONGEST_REST = (
+    40.0  # seconds, since findings that had to label the whole log say nothing of the next
+)
 STARTING_SECONDS = 2.0  # that any job takes, and that earn no rest
 
 
@@ -62,9 +66,9 @@ class _Duties:
     def __init__(self, bot: Bot, launcher: Launcher) -> None:
         self._bot = bot
         self._launcher = launcher
-        self._complaint = Complaint(bot.logger, "cannot tell whether a job is due")
-        self._not_before = {"night": 0.0, "findings": 0.0}
-        self._not_before["counts"] = time.monotonic() + COUNTS_SECONDS
+        self._about_night = Complaint(bot.logger, "cannot tell whether training is due")
+        self._not_before: dict[str, float] = {}
+        self._rest("counts", COUNTS_SECONDS)
 
     def by_interval(self) -> dict[Callable[[], None], float]:
         return {
@@ -80,27 +84,31 @@ class _Duties:
             self._bot.running.restarts.log()
 
     def _night(self) -> None:
-        self._run_if_due(
-            "night", lambda on: schedule.is_due(on.reloader.config, on.store, time.time())
-        )
+        if running := self._free_for("night"):
+            with self._about_night.about(StoreUnavailable):
+                is_due = schedule.is_due(running.reloader.config, running.store, time.time())
+                if is_due and not self._launcher.run("night", self._bot.runtime):
+                    self._rest("night", RETRY_SECONDS)
 
     def _counts(self) -> None:
-        self._run_if_due("counts", lambda on: _are_counts_due(on.store, time.time()))
+        if running := self._free_for("counts"):
+            with suppress(StoreUnavailable):  # The look at the night logs that.
+                if _are_counts_due(running.store, time.time()):
+                    self._launcher.run("counts", self._bot.runtime)
+                    self._rest("counts", COUNTS_SECONDS)
 
     def _findings(self) -> None:
-        start = time.monotonic()
-        runtime = self._bot.runtime
-        if start >= self._not_before["findings"] and runtime.take_request_for_findings():
-            self._launcher.run("findings", runtime)
-            end = time.monotonic()
-            self._not_before["findings"] = end + FINDINGS_REST * (end - start - STARTING_SECONDS)
+        if self._free_for("findings") and self._bot.runtime.take_request_for_findings():
+            start = time.monotonic()
+            self._launcher.run("findings", self._bot.runtime)
+            work = time.monotonic() - start - STARTING_SECONDS
+            self._rest("findings", min(FINDINGS_REST * work, LONGEST_REST))
 
-    def _run_if_due(self, job: str, is_due: Callable[[Running], bool]) -> None:
-        running = self._bot.running
-        if running and time.monotonic() >= self._not_before[job]:
-            with self._complaint.about(StoreUnavailable):
-                if is_due(running) and not self._launcher.run(job, self._bot.runtime):
-                    self._not_before[job] = time.monotonic() + RETRY_SECONDS[job]
+    def _free_for(self, job: str) -> Running | None:
+        return self._bot.running if time.monotonic() >= self._not_before.get(job, 0) else None
+
+    def _rest(self, job: str, seconds: float) -> None:
+        self._not_before[job] = time.monotonic() + seconds
 
 
 def _are_counts_due(store: Store, now: float) -> bool:

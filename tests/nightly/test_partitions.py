@@ -11,15 +11,19 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from benchmarks.harness.inputs import logged
-from nightly import labelled_log, night, retrain
+from nightly import evaluate, labelled_log, night, retrain
+from nightly.analysis.counts import keep_up
+from nightly.analysis.findings import stored_counts
 from nightly.analysis.overview import update_findings
 from nightly.files.importing import import_log, undo_import
 from nightly.files.sheet import Reading
 from nightly.labelling import stretches
 from nightly.labelling.lookup import Lookup
 from nightly.partitions import window
+from nightly.partitions.cabinet import Cabinet
 from nightly.partitions.log import Log
-from recovery.errors import InvalidInput, NotFound
+from nightly.partitions.updating import Updater
+from recovery.errors import InvalidInput, NotFound, StoreRefused
 from recovery.events import Decided, Outage
 from recovery.ids import new_id
 from recovery.log import records, retention, spans
@@ -314,6 +318,7 @@ def test_counts_and_days_from_before_the_window_are_exact(ten_days, monkeypatch)
         assert day.rate.estimate == pytest.approx(truth.rate.estimate)
         assert day.rate.lower == pytest.approx(truth.rate.lower)
     assert retrain(ten_days).checks[0].rows == 400
+    assert "not on 800 older" in evaluate(ten_days).warnings[0]
 
 
 def test_reviews_from_before_the_window_still_calibrate_every_day(ten_days, monkeypatch):
@@ -325,7 +330,7 @@ def test_reviews_from_before_the_window_still_calibrate_every_day(ten_days, monk
     whole = update_findings(ten_days)
     monkeypatch.setattr(window, "DECISIONS", 300)
     found = update_findings(ten_days)
-    assert found.analysed == 400 + 240
+    assert found.analysed == 400
     for day, truth in zip(found.days, whole.days, strict=True):
         assert day.rate.estimate == pytest.approx(truth.rate.estimate, abs=0.02)
         assert day.rate.estimate < 0.5
@@ -340,3 +345,58 @@ def test_an_import_does_not_push_live_decisions_out_of_the_window(engine, tmp_pa
     import_log(engine, file)
     rows = Log.read(engine.store, engine.config)["recovery"].rows
     assert (rows["reason"] != "imported").sum() == 40 and 60 <= len(rows) < 60 + 16
+
+
+def test_older_reviews_bend_no_rate_however_unevenly_they_were_drawn(ten_days, monkeypatch):
+    monkeypatch.setattr(window, "DECISIONS", 300)
+    before = update_findings(ten_days).strategies["A"].rate.estimate
+    failures = labelled_log(ten_days).head(800).filter(success=0)["decision_id"]
+    ten_days.label({"decision_id": id_, "label": "failure", "sampled": True} for id_ in failures)
+    rate = update_findings(ten_days).strategies["A"].rate
+    assert rate.lower < before < rate.upper and rate.estimate == pytest.approx(before, abs=0.06)
+
+
+@pytest.mark.parametrize("fault", ["set aside", "unreported"])
+def test_a_long_stretch_with_no_labels_does_not_empty_the_window(engine, monkeypatch, fault):
+    monkeypatch.setattr(window, "DECISIONS", 100)
+    play(engine, 96, b_is_better)
+    start = engine.store.position()
+    if fault == "set aside":
+        play(engine, 300, b_is_better, seed=1)
+        retrain(engine)
+        stretches.set_aside(engine.store, 0, by="person", positions=(start, 10**6))
+    else:
+        [engine.decide(f"unanswered{call}") for call in range(300)]
+    [check] = retrain(engine).checks
+    assert check.passed and check.rows == 96
+    assert len(Log.read(engine.store, engine.config)["recovery"]) < 96 + 40
+
+
+def test_a_rare_planned_point_keeps_its_whole_episodes(open_engine, monkeypatch):
+    monkeypatch.setattr(window, "DECISIONS", 200)
+    engine = open_engine(AB + '[points.busy]\nactions = ["x"]\n[points.rare]\nactions = ["x"]')
+    for call in map(str, range(400)):
+        if int(call) < 60 and int(call) % 4 == 0:
+            engine.choose("rare", call)
+        engine.choose("busy", call)
+        engine.end(call, reward=1)
+    log = Log.read(engine.store, engine.config)
+    assert len(log["rare"]) == 15 and {*log["rare"].rows["call_id"]} < {
+        *log["busy"].rows["call_id"]
+    }
+    assert len(log["busy"]) < 230
+
+
+def test_two_configs_do_not_undo_each_others_work_without_end(engine, open_engine):
+    play(engine, 40, b_is_better)
+    other = open_engine(AB + '[nightly]\ntimezone = "Asia/Tokyo"')
+    first = Updater(engine.store, engine.config, Cabinet(engine.store))
+    assert not first.try_update(seconds=0)
+    first.update()
+    keep_up(other)
+    assert stored_counts(engine.store) is None
+    retrain(other)
+    with pytest.raises(StoreRefused, match="another config or release"):
+        first.update()
+    keep_up(other)
+    assert sum(stored_counts(engine.store).labels.values()) == 40

@@ -76,9 +76,7 @@ class Life(RuleBasedStateMachine):
         self.versions, self.held, self.acknowledged = {}, None, []
         self.engine = self.backup = None
 
-    @initialize(
-        kind=KINDS, backup_kind=KINDS
-    )
+    @initialize(kind=KINDS, backup_kind=KINDS)
     def begin(self, kind, backup_kind):
         self.config, self.backup_config = self.new_store(kind), self.new_store(backup_kind)
         self.reopen()

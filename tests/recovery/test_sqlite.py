@@ -165,3 +165,9 @@ def test_another_programs_database_is_refused(open_engine, tmp_path):
     sqlite3.connect(tmp_path / "recovery.db").execute("CREATE TABLE theirs (x)").connection.close()
     with pytest.raises(StoreRefused, match="another program"):
         open_engine()
+
+
+def test_a_large_file_is_searched_for_damage_only_on_request(engine, monkeypatch):
+    monkeypatch.setattr("recovery.store.sqlite.QUICKLY_CHECKED", 0)
+    [warning] = engine.store.examine()
+    assert "--thorough" in warning and engine.store.examine(thorough=True) == []

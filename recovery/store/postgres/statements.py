@@ -97,7 +97,8 @@ UPDATE {{log}} SET step = NULL, history = NULL
 WHERE call_id = %(call_id)b AND step >= %(step)s AND {_MAY_WRITE}
 """
 REMOVE = f"DELETE FROM {{log}} WHERE position = ANY (%(positions)b::bigint[]) AND {_MAY_WRITE}"
-VACUUM = "VACUUM {log}, {documents}, {shelf}"
+# By itself, a vacuum of a few rows would leave their `call_id` in the index.
+VACUUM = "VACUUM (INDEX_CLEANUP ON) {log}, {documents}, {shelf}"
 
 _PAST = "FROM {log} WHERE position > %(after)s ORDER BY position LIMIT %(size)s"
 PAGE = f"SELECT {_ENTRY} {_PAST}"
@@ -121,7 +122,8 @@ DELETE = f"DELETE FROM {{named}} WHERE name = ANY (%(names)s) AND {_MAY_WRITE}"
 
 _UNTIL = "now() + %(seconds)s * interval '1 second'"
 TAKE_LOCK = f"""
-INSERT INTO {{locks}} AS held SELECT %(name)s, %(token)s, {_UNTIL} WHERE {_MAY_WRITE}
+INSERT INTO {{locks}} AS held SELECT %(name)s, %(token)s, {_UNTIL}
+WHERE {_MAY_WRITE} AND NOT EXISTS (SELECT FROM {{locks}} WHERE name = %(name)s AND until > now())
 ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, until = excluded.until
 WHERE held.until <= now() RETURNING 1
 """

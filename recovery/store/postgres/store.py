@@ -20,10 +20,6 @@ class PostgresStore(Store):
         self._documents = _Table(self._database, "documents")
 
     @property
-    def location(self) -> str:
-        return self._database.address
-
-    @property
     def shelf(self) -> Shelf:
         return _Table(self._database, "shelf")
 
@@ -108,7 +104,7 @@ class PostgresStore(Store):
     def lock(self, name: str) -> AbstractContextManager[None]:
         return self._database.leases.hold(name)
 
-    def examine(self) -> list[str]:
+    def examine(self, thorough: bool = False) -> list[str]:
         self.close()  # A new connection checks the server's settings.
         self.open()
         return []

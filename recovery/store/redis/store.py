@@ -33,10 +33,6 @@ class RedisStore(Store):
         self._to_fill = False
 
     @property
-    def location(self) -> str:
-        return f"{self._server.address.removesuffix('/0').rstrip('/')}, prefix `{self._prefix}`"
-
-    @property
     def shelf(self) -> Shelf:
         self._recent.ensure_open()
         return self._archiver.archive.shelf()
@@ -145,7 +141,7 @@ class RedisStore(Store):
     def tidy(self, now: float) -> None:
         self._archiver.tidy(now)
 
-    def examine(self) -> list[str]:
+    def examine(self, thorough: bool = False) -> list[str]:
         manifest = self._recent.manifest()
         self._archiver.archive.examine(manifest.parts)
         warnings = []
