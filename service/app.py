@@ -2,9 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from time import perf_counter
 
-import msgspec
 from flask import Flask, Response, g, request
 from werkzeug import Response as AnyResponse
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
@@ -13,11 +11,11 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 from recovery import limits
 from recovery.errors import RecoveryError
 from service.api import status
-from service.api.operations import OPERATIONS, Invocation, Operation
+from service.api.operations import OPERATIONS
+from service.api.views import OperationView
 from service.dashboard import site
-from service.http import requests, responses
+from service.http import responses
 from service.http.requests import TextConverter
-from service.http.routing import Application
 from service.http.service import EXTENSION, Service, current_service
 from service.webhooks import dialogflow, twilio
 
@@ -26,35 +24,30 @@ _logger = logging.getLogger(__name__)
 
 def create_app(service: Service) -> Flask:
     """Puts together the API, the webhooks, the health checks and the dashboard."""
-    app = Application(__name__)
+    app = Flask(__name__, static_folder=None)
     app.extensions[EXTENSION] = service
     app.config["MAX_CONTENT_LENGTH"] = limits.BODY_BYTES
     app.url_map.merge_slashes = False
     app.url_map.converters["text"] = TextConverter
     app.wsgi_app = ProxyFix(app.wsgi_app, x_for=0, x_proto=0, x_prefix=1)  # type: ignore[method-assign]
     for operation in OPERATIONS:
-        _add_timed(app, operation.method, operation.path, _view(service, operation))
-    _add_timed(app, "POST", "/v1/dialogflow", lambda: dialogflow.webhook(service, request.environ))
-    _add_timed(app, "POST", "/v1/twilio", lambda: twilio.webhook(service, request))
-    _add_timed(app, "GET", "/v1/twilio/words", lambda: twilio.heard(service, request))
+        _add(app, operation.method, operation.path, OperationView(service, operation))
+    webhooks: dict[tuple[str, str], Callable[[], Response]] = {
+        ("POST", "/v1/dialogflow"): lambda: dialogflow.webhook(service, request.environ),
+        ("POST", "/v1/twilio"): lambda: twilio.webhook(service, request),
+        ("GET", "/v1/twilio/words"): lambda: twilio.heard(service, request),
+    }
+    for (method, path), view in webhooks.items():
+        _add(app, method, path, service.metrics.seconds(path).time()(view))
     app.register_blueprint(status.blueprint)
     site.install(app)
     app.register_error_handler(Exception, _refuse)
     return app
 
 
-def _add_timed(app: Flask, method: str, path: str, view: Callable[..., Response]) -> None:
-    seconds = app.extensions[EXTENSION].metrics.seconds(path)
-
-    def timed(**parameters: str) -> Response:
-        start = perf_counter()
-        try:
-            return view(**parameters)
-        finally:
-            seconds.observe(perf_counter() - start)
-
+def _add(app: Flask, method: str, path: str, view: Callable[..., Response]) -> None:
     name = f"{method} {path}"
-    app.add_url_rule(path, name, timed, methods=[method], provide_automatic_options=False)
+    app.add_url_rule(path, name, view, methods=[method], provide_automatic_options=False)
 
 
 def _refuse(error: Exception) -> AnyResponse:
@@ -68,28 +61,6 @@ def _refuse(error: Exception) -> AnyResponse:
     if isinstance(error, MethodNotAllowed):
         response.allow.update(error.valid_methods or ())
     return response
-
-
-def _view(service: Service, operation: Operation) -> Callable[..., Response]:
-    # With the hook, a feature such as 1e999 is infinite, and does not spoil the whole request.
-    decoder = msgspec.json.Decoder(operation.takes, float_hook=float) if operation.takes else None
-
-    def view(**parameters: str) -> Response:
-        environ = request.environ
-        role = service.admit(environ, operation.roles)
-        content = b""
-        try:
-            content = requests.body(environ) if decoder else content
-            asked = Invocation(service, role, decoder and requests.decoded(content, decoder))
-            return responses.json(operation.handle(asked, **parameters))
-        except Exception as error:
-            if operation.is_part_of_a_call:
-                service.engine.note_refusal(
-                    operation.takes, requests.legible_fields(content), error
-                )
-            raise
-
-    return view
 
 
 def _explained(error: Exception, is_anonymous: bool) -> tuple[int, str]:

@@ -14,6 +14,7 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 
 from recovery.errors import StoreUnavailable
 from service.api.operations import Done
+from service.api.views import Shortcut
 from service.app import create_app
 from service.http import metrics, responses
 from service.http.service import BOTS, Service
@@ -41,7 +42,7 @@ class Front:
     def add(self, service: Service) -> None:
         """Begins to serve one of the bots."""
         service.bots = self.bots
-        self._applications[service.name] = create_app(service)
+        self._applications[service.name] = Shortcut(create_app(service))
         self.bots[service.name] = service
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

@@ -40,7 +40,7 @@ class Reader:
         return {point for each in self.catalog.partitions.values() for point in each.points}
 
     def newest(self, points: Collection[str], most: float) -> Iterator[tuple[str, Slice]]:
-        """Gives the window of one kind's points, newest first, and older recoveries that were sampled.
+        """Gives the window of one kind's points, newest first, and older sampled recoveries.
 
         The column `is_older` marks those.
         """

@@ -1,6 +1,6 @@
 """Which category levels and phrases the window still has. A new version may name no others.
 
-One that is merely older goes too, since only a read of the whole log could tell it from an erased one.
+One that is merely older goes too, since only the whole log could tell it from an erased one.
 """
 
 from collections.abc import Callable

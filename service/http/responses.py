@@ -10,6 +10,7 @@ from flask import Response
 from recovery.events import encode
 from service.http.requests import Environ
 
+JSON = "application/json"
 PROBLEM = "application/problem+json"
 
 
@@ -42,7 +43,7 @@ class Whole(Response):
 
 def json(content: object) -> Response:
     """Answers with the content as JSON."""
-    return Whole(encode(content), "application/json")
+    return Whole(encode(content), JSON)
 
 
 def problem(status: int, detail: str) -> Response:

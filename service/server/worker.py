@@ -12,6 +12,7 @@ from wsgiref.types import WSGIApplication
 from recovery.engine import DEADLINE, Engine
 from recovery.errors import StoreUnavailable
 from recovery.models.format import Version
+from service.api.views import Shortcut
 from service.app import create_app
 from service.front import Front
 from service.http.metrics import Metrics, SharedFiles
@@ -33,9 +34,10 @@ def load(runtimes: list[Runtime], port: int) -> WSGIApplication:
     if first.name:
         for service in services:
             front.add(service)
-    app = Watchdog(front if first.name else create_app(services[0]), port)
+    app = Watchdog(front if first.name else Shortcut(create_app(services[0])), port)
     threading.Thread(target=_follow, args=(app, bots, front), name="settings", daemon=True).start()
     gc.freeze()  # What was loaded so far lives for good: spare the collector from walking it.
+    gc.set_threshold(20_000)  # A request leaves many objects, and hardly a cycle among them.
     return app
 
 

@@ -5,10 +5,12 @@ import re
 
 import httpx
 import pytest
-from flask import g, url_for
+from flask import g
+from werkzeug.test import Client
 
 from benchmarks.harness.processes import KEYS
 from nightly import night, retrain
+from service.api.views import Shortcut
 from tests.support import AB, app_of, b_is_better, play
 
 ADMIN = {"Authorization": f"Bearer {KEYS['admin']}"}
@@ -56,14 +58,27 @@ def test_every_link_keeps_the_prefix_that_a_proxy_names(serve, engine, prefix):
     assert len(seen) > 20
 
 
-def test_a_remembered_route_keeps_each_requests_own_host_and_prefix(engine):
-    app = app_of(engine)
-    app.add_url_rule("/own", "own", lambda: url_for("own", _external=True), methods=["POST"])
-    web = app.test_client()
-    for host, prefix in [("a.test", ""), ("b.test", ""), ("a.test", "/ops"), ("a.test", "")]:
-        found = web.post("/own", headers={"Host": host, "X-Forwarded-Prefix": prefix})
-        assert found.text == f"http://{host}{prefix}/own"
-    assert [web.post("/nowhere").status_code for _ in range(2)] == [404, 404]
+@pytest.mark.parametrize(
+    ("path", "body", "key"),
+    [
+        ("/v1/turns", b'{"call_id": "c", "understood": true}', "bot"),
+        ("/v1/turns", b'{"call_id": "c"', "bot"),
+        ("/v1/turns", b'{"call_id": 7}', "bot"),
+        ("/v1/turns", b"{}", "nobody"),
+        ("/v1/rollback", b"{}", "bot"),
+        ("/v1/points/nowhere/decisions", b'{"call_id": "c"}', "bot"),
+        ("/v1/points/caf%C3%A9/decisions", b'{"call_id": "c"}', "bot"),
+        ("/v1/models", b"{}", "admin"),
+    ],
+)
+def test_the_servers_shortcut_answers_as_flask_does(engine, path, body, key):
+    app, headers = app_of(engine), {"Authorization": f"Bearer {KEYS.get(key)}"}
+    plain, short = (Client(a).post(path, data=body, headers=headers) for a in (app, Shortcut(app)))
+    assert (short.status, short.content_type, short.json) == (
+        plain.status,
+        plain.content_type,
+        plain.json,
+    )
 
 
 def test_what_if_does_not_favour_a_strategy_that_was_never_tried(engine, open_engine):
