@@ -95,6 +95,7 @@ def ours(kind="SQLite", rows=11_000, before=SERVER_CORE, grow=None):
                 engine.config.path.write_text(f'store = "{host.url}"\n' + CONFIG)
         if not grow:
             measured(folder, "nightly")
+        os.sync()  # Or the filling would reach the disk in mid-measurement.
         stack.callback((server := Server(folder / "recovery.toml", before=before)).stop)
         server.host = host
         wrk(server.url, 1)
