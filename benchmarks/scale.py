@@ -12,6 +12,7 @@ from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 
+import polars as pl
 import psutil
 
 from benchmarks.common import CONFIG, fill, open_line, run_parts, seconds, situations, table
@@ -54,7 +55,10 @@ def commands():
     for size in SIZES:
         folder = log_of(size)
         measured(folder, "nightly")
-        lines = ["report", "evaluate", "export log.parquet", "check", "erase call-0-7", "nightly"]
+        past = ({"strategy": s, "success": y, **f} for f, s, y in situations(1000, seed=1))
+        pl.DataFrame(past).write_csv(folder / "past.csv")
+        lines = ["report", "evaluate", "export log.parquet", "check", "import past.csv"]
+        lines += ["import --undo", f"erase call-0-{time.time_ns() % 100_000}", "set-aside"]
         table(
             [f"command, {size:,} decisions", "seconds", "peak MB"],
             ((line, *measured(folder, *line.split())) for line in lines),

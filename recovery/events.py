@@ -160,6 +160,8 @@ class Imported(Record, kw_only=True, tag="import"):
     """A hash of the file's content."""
     updated: int = 0
     """This many of its rows replace earlier ones."""
+    positions: tuple[int, int] | None = None
+    """Its rows lie after the first, up to and with the second."""
 
 
 class ImportUndone(Record, kw_only=True, tag="import_undone"):

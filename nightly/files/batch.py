@@ -81,10 +81,13 @@ def entries(
         )
 
 
-def write(store: Store, entries: Iterator[Entry], total: int, progress: Progress | None) -> None:
-    """Builds each page while the one before it is being written."""
+def write(
+    store: Store, entries: Iterator[Entry], total: int, progress: Progress | None
+) -> tuple[int, int]:
+    """Builds each page while the one before it is being written, and gives where they all lie."""
     with ThreadPoolExecutor(1) as writer:
         page = [*islice(entries, WRITE_PAGE)]
+        first = page[0]
         done = 0
         while page:
             writing = writer.submit(store.append, page)
@@ -94,3 +97,6 @@ def write(store: Store, entries: Iterator[Entry], total: int, progress: Progress
             writing.result()
             if progress:
                 progress(min(done, total), total)
+    # An earlier try that was cut short may have written the first rows long ago.
+    start = next((entry.position for entry in store.call(first.call_id) if entry.id == first.id), 1)
+    return start - 1, store.position()

@@ -103,13 +103,13 @@ def _add(
     digests = Digests(path, point, past, given, privacy.keep_text)
     with store.lock(_LOCK):
         imports = FinishedImports(records.notices(store))
-        known = known_rows(store, imports, {*past.rows["decision_id"].drop_nulls()})
+        known = known_rows(store, imports, past.rows["decision_id"].drop_nulls().to_list())
         plan = reconcile(point, past, digests, known, imports, expiry(privacy, deployment.clock()))
         updated = len(plan.replaces)
         if rows := int(plan.is_new.sum()):
             content = "".join(compress(digests.own, plan.is_new))
             batch = fingerprint(f"{len(imports.ever)} {content}".encode())[:16]
-            write(
+            positions = write(
                 store, entries(deployment, point, past, given, digests, plan, batch), rows, progress
             )
             closing = Imported(
@@ -119,6 +119,7 @@ def _add(
                 rows=rows,
                 file=digests.file,
                 updated=updated,
+                positions=positions,
             )
             store.append([records.entry(closing)])
     return Tally(

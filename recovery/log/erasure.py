@@ -1,17 +1,20 @@
 """Removes calls for good: from the log, from the store's files, and from every later import."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import msgspec
 
-from recovery import events
+from recovery import events, limits
 from recovery.errors import NotFound, StoreUnavailable
 from recovery.events import Erased
 from recovery.ids import fingerprint, new_id
 from recovery.log import spans
 from recovery.store.base import PAGE, UNPURGED, Entry, Store
+
+TOMBSTONES = "tombstones".ljust(limits.NAME_LENGTH + 1)
+"""Records that an import must heed are logged under this, which is too long for any call's id."""
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -35,10 +38,11 @@ class Tombstones:
     """They name places in files, which hold however a file is read."""
 
     @classmethod
-    def of(cls, records: Iterable[Erased]) -> Self:
+    def of(cls, store: Store) -> Self:
         """Gathers them from the log's records of erasure."""
         tombstones = cls()
-        for record in records:
+        for entry in store.call(TOMBSTONES):
+            record = msgspec.json.decode(entry.body, type=Erased)
             tombstones.erased_at |= dict.fromkeys(record.call_hashes, record.time)
             tombstones.row_digests.update(record.row_digests)
             tombstones.row_ids.update(record.row_ids)
@@ -58,7 +62,7 @@ class Tombstones:
 def erase_call(store: Store, call_id: str, now: float) -> None:
     """Erases one call, or finishes erasing it if an earlier try failed."""
     with store.lock(spans.LOCK):
-        entries = store.call(call_id) if call_id else []
+        entries = [] if call_id in ("", TOMBSTONES) else store.call(call_id)
         if entries:
             record = Erased(id=new_id(), time=now, calls=1, call_hashes=[_hash(call_id)])
             by_id = {entry.id: _decode(entry.body) for entry in entries}
@@ -105,9 +109,9 @@ def _remove(store: Store, positions: Sequence[int], records: Sequence[Erased]) -
     hashes = _unfinished(store) + [call for record in records for call in record.call_hashes]
     store.put(UNPURGED, events.encode(hashes))
     for record in records:
-        # Each goes under a call id of its own, since every lookup reads what is under the empty
-        # one.
-        store.append([Entry(record.id, record.id, events.encode(record))], urgent=True)
+        # None goes under the empty call id, which every lookup reads.
+        under = TOMBSTONES if record.call_hashes or record.row_digests else record.id
+        store.append([Entry(record.id, under, events.encode(record))], urgent=True)
     spans.discard(store, positions)
     store.remove(positions)
 

@@ -21,6 +21,7 @@ from recovery.deployment import Deployment
 from recovery.events import Decided
 from recovery.features import level
 from recovery.log import spans
+from recovery.log.erasure import TOMBSTONES
 from recovery.protocol.messages import RECOVERY, STATE
 from recovery.store.base import END
 from service.dashboard.pages import Query, date_in
@@ -149,7 +150,7 @@ class _Search:
     def _relabel(self, after: int, through: int) -> None:
         """Gathers from the calls that have an event between two positions."""
         entries = self._store.page(after, through - after) if after < through else []
-        call_ids = {entry.call_id for entry in entries} - self._relabelled - {""}
+        call_ids = {entry.call_id for entry in entries} - self._relabelled - {"", TOMBSTONES}
         self._lookup.fetch(call_ids)
         self._relabelled |= call_ids
         for call_id in call_ids:

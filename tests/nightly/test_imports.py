@@ -234,3 +234,12 @@ def test_nested_words_reach_neither_the_log_nor_a_digest(engine):
         engine.observe("c", True, features=said, event_id="e")
         engine.listen("d", text="yes", features=said, event_id="f")
     assert not any(b"tangerine" in entry.body for entry in engine.store.page(0))
+
+
+def test_an_import_reads_earlier_imports_and_not_the_live_log(engine, take, monkeypatch):
+    play(engine, 50, b_is_better)
+    take(CALLS)
+    play(engine, 50, b_is_better, seed=1)
+    read, bodies = [], engine.store.bodies
+    monkeypatch.setattr(engine.store, "bodies", lambda *at: read.extend(p := bodies(*at)) or p)
+    assert take(CALLS).known == len(read) == 80
