@@ -4,12 +4,28 @@ groups:
   - name: recovery
     rules:
       - alert: RecoveryDown
-        expr: up{job=~"recovery.*"} == 0 or recovery_bot_started == 0
+        expr: up{job=~"recovery.*"} == 0
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: The service, or one of its bots, does not answer.
+          summary: The service does not answer.
           description: Read the server's log, and run `recovery check`.
+
+      - alert: RecoveryBotNotStarted
+        expr: recovery_bot_started == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The bot {{ $labels.bot }} has not started.
+          description: The server's log says why.
+
+      - alert: RecoveryBotUnwatched
+        expr: recovery_bot_started == 1 unless on (bot) recovery_store_up
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: No alert can fire for the bot {{ $labels.bot }}, since the scrape's key does not open it.
+          description: Give all bots one analyst's key, or scrape /bots/NAME/metrics with this bot's own.
 
       - alert: RecoveryStoreDown
         expr: recovery_store_up == 0
@@ -49,8 +65,8 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: A changed config or keys file was not loaded, and a restart would fail on it.
-          description: The server's log names the mistake.
+          summary: A changed config or keys file was not loaded.
+          description: The server's log says why. Read that before you restart it.
 
       - alert: RecoveryLabelsUnknown
         expr: max by (job, bot) (recovery_unknown_label_ratio) > 0.5

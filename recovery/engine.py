@@ -62,8 +62,6 @@ DEADLINE = 0.15  # seconds that a decision waits for the store, before it is ans
 PATIENCE = 10.0  # seconds that a report waits
 STALE = 0.05  # seconds for which `score` trusts that the serving version has not changed
 
-_logger = logging.getLogger("recovery")
-
 
 class Engine(Deployment, Asking, Reporting):
     """Makes decisions and logs them. It is safe to share between threads.
@@ -88,7 +86,10 @@ class Engine(Deployment, Asking, Reporting):
         self._rng = rng or Random()
         self._deadline = deadline
         self._patience = patience
-        self._journal = Journal(self.store, self._load_version, clock)
+        self._logger = logging.LoggerAdapter(
+            logging.getLogger("recovery"), {"bot": config.path.stem}
+        )
+        self._journal = Journal(self.store, self._load_version, clock, self._logger)
         self._refreshed = -STALE
         self._gauge = Gauge()
         self.seal = Seal()
@@ -261,7 +262,7 @@ class Engine(Deployment, Asking, Reporting):
         wanted = int(pointer) if pointer else None
         self.use_version(self.versions.intact(wanted))
         if (number := self.policies.number) != wanted:
-            _logger.error("model version %s is damaged; serving version %s", wanted, number)
+            self._logger.error("model version %s is damaged; serving version %s", wanted, number)
 
     def _situation(self, point: str, request: ChoiceRequest) -> Situation:
         request, ignored = self._usable(point, request)

@@ -14,10 +14,11 @@ from recovery.config.loading import load_config
 from recovery.deployment import Deployment
 from recovery.errors import RecoveryError
 from recovery.log import erasure
+from recovery.store.urls import address
 from service.http import keys
 
 _NO_STORE = (
-    "There is none. "
+    "There is none at {}. "
     "It is created on first use; if there was one, it was deleted, so restore a backup."
 )
 _UNFINISHED_ERASURE = (
@@ -42,7 +43,7 @@ def examine(path: Path, thorough: bool = False) -> Iterator[Diagnosis]:
         subject = "store"
         with Deployment(config) as deployment:
             if not deployment.store.exists():
-                yield Diagnosis("warning", subject, _NO_STORE)
+                yield Diagnosis("warning", subject, _NO_STORE.format(address(config.store)))
                 return
             deployment.store.prepare()
             problems = [
@@ -55,7 +56,8 @@ def examine(path: Path, thorough: bool = False) -> Iterator[Diagnosis]:
                 Diagnosis(
                     "ok",
                     subject,
-                    f"it answers, and its log is at position {deployment.store.position():,}",
+                    f"{address(config.store)} answers, "
+                    f"and its log is at position {deployment.store.position():,}",
                 )
             ]
             yield from _of_models(deployment)

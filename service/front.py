@@ -86,7 +86,7 @@ class Front:
         name, _ = _bot_and_rest(request.path)
         if name in self.bots:
             return responses.problem(
-                503, f"The bot `{name}` has not started. Run `recovery check` with its config."
+                503, f"The bot `{name}` has not started. The server's log says why."
             )
         if isinstance(error, NotFound):
             return responses.problem(

@@ -28,6 +28,8 @@ def find(program):
 class _Process:
     """It lives in a folder of its own, since neither program will run as root."""
 
+    quitting = signal.SIGQUIT
+
     def __init__(self):
         self.port, self.folder = free_port(), Path(tempfile.mkdtemp(prefix="postgres-"))
         self.hand_over(self.folder)
@@ -65,7 +67,7 @@ class _Process:
         """An orderly end gives its shared memory back."""
         if self.process.poll() is None:
             self.send_signal(signal.SIGCONT)
-            self.process.send_signal(signal.SIGQUIT)
+            self.process.send_signal(self.quitting)
             self.process.wait()
         shutil.rmtree(self.folder)
 
@@ -120,6 +122,8 @@ class PostgresServer(_Process):
 
 class PgBouncer(_Process):
     """It pools in transaction mode, on two connections to the server."""
+
+    quitting = signal.SIGTERM
 
     def __init__(self, server):
         super().__init__()

@@ -4,25 +4,15 @@ import polars as pl
 
 from nightly.analysis.findings import Counts, store_counts, stored_counts
 from nightly.partitions import totals
-from nightly.partitions.cabinet import Cabinet
 from nightly.partitions.contents import IS_IMPORTED
 from nightly.partitions.log import Log
 from nightly.partitions.reader import Reader
-from nightly.partitions.updating import Updater
 from recovery.deployment import Deployment
 from recovery.protocol.messages import RECOVERY
 
 LATEST = 200  # live recoveries, among which the unknown labels are counted
 FEWEST = 30  # of them, from which that share is given
-WORK_SECONDS = 15  # after which other bots' jobs get their turn
 SETTLING = 600  # seconds in which a call may still bring a decision's label
-
-
-def keep_up(deployment: Deployment) -> None:
-    """Renews the counts or, if labelling has far to go, does some of that and makes way."""
-    store = deployment.store
-    if Updater(store, deployment.config, Cabinet(store)).try_update(WORK_SECONDS):
-        update_counts(deployment)
 
 
 def update_counts(deployment: Deployment, log: Log | None = None) -> Counts:

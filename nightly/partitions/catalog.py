@@ -18,6 +18,15 @@ from recovery.events import SetAside, encode
 from recovery.ids import fingerprint
 from recovery.log import spans
 
+_SOURCES = (
+    "nightly/columns.py",
+    "nightly/labelling/*.py",
+    "nightly/partitions/*.py",
+    "recovery/calls.py",
+    "recovery/history.py",
+    "recovery/log/splitting.py",
+)
+
 
 class Reach(Struct):
     """How far a partition's calls extend, which tells the notices that can bear on their labels."""
@@ -118,6 +127,6 @@ def recipe(config: Config, labeller: Labeller) -> str:
 @cache
 def _code() -> str:
     """An install from git changes the code, and not the number of the release."""
-    nightly = Path(__file__).parents[1]
-    files = sorted([*nightly.glob("labelling/*.py"), *nightly.glob("partitions/*.py")])
+    root = Path(__file__).parents[2]
+    files = sorted(file for pattern in _SOURCES for file in root.glob(pattern))
     return release("recovery-bandit") + fingerprint(b"".join(map(Path.read_bytes, files)))

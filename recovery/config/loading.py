@@ -41,7 +41,7 @@ def parse_config(text: str, path: Path) -> Config:
             raise ConfigError("there are no strategies. Add a table such as [strategies.REPEAT].")
         schema = _convert(tables, inspect.type_info(Schema), Schema, [])
         store = os.environ.get(STORE_VARIABLE, "").strip() or schema.store
-        schema = msgspec.structs.replace(schema, store=store.replace(_BOT, path.stem))
+        schema = msgspec.structs.replace(schema, store=store_of(store, path))
         config = Config(**msgspec.structs.asdict(schema), path=path.absolute())
         config.check()
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -49,6 +49,11 @@ def parse_config(text: str, path: Path) -> Config:
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
     return config
+
+
+def store_of(url: str, config: Path) -> str:
+    """Gives a store's URL as it is meant for the bot with that config."""
+    return url.replace(_BOT, config.stem)
 
 
 def _convert(value: Any, shape: inspect.Type, kind: Any, place: list[str]) -> Any:

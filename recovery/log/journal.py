@@ -29,13 +29,13 @@ from recovery.log.writer import Proposal, Writer
 from recovery.store.base import Entry, Store
 
 T = TypeVar("T")
+Logger = logging.LoggerAdapter[logging.Logger]
 Compose = Callable[[History], tuple[Event, T]]
 """Updates a call's history, and gives the event to log with the answer to it."""
 
 REMEMBERED_CALLS = 5000  # whose histories this worker keeps
 
 _decode_calls = msgspec.json.Decoder(Histories).decode
-_logger = logging.getLogger("recovery")
 
 
 @dataclass(slots=True)
@@ -55,8 +55,13 @@ class Journal:
     """`use_version` is given the pointer to the serving version whenever that has changed."""
 
     def __init__(
-        self, store: Store, use_version: Callable[[bytes | None], None], clock: Callable[[], float]
+        self,
+        store: Store,
+        use_version: Callable[[bytes | None], None],
+        clock: Callable[[], float],
+        logger: Logger,
     ) -> None:
+        self._logger = logger
         self._store = store
         self._use_version = use_version
         self._clock = clock
@@ -205,7 +210,7 @@ class Journal:
                 self._outage = None
                 self._unlogged.clear()
                 if outage.cause == "store":
-                    _logger.warning("the store is back")
+                    self._logger.warning("the store is back")
 
     def _note_outage(
         self, error: StoreUnavailable, waited: float, proposal: Proposal, was_answered: bool
@@ -213,7 +218,7 @@ class Journal:
         """Each failure renews the record's id, as one already on its way would end too soon."""
         with self._noting_outage:
             if self._outage is None:
-                _logger.warning("the store is unavailable: %s", error)
+                self._logger.warning("the store is unavailable: %s", error)
             since = self._outage.since if self._outage else self._clock() - waited
             self._outage = Outage(id=new_id(), time=self._clock(), since=since)
             if was_answered and proposal.entry and proposal.entry.history:

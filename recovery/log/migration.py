@@ -22,6 +22,7 @@ from recovery.store.base import (
 
 _LOG_ID = "log-id"
 """The document that a log shares with its copies, even once no entry is left in common."""
+_MARK = DERIVED + "mark"
 _OWN = (COPYING, _LOG_ID, UNPURGED, DERIVED)
 """Documents whose names begin so are not simply copied."""
 
@@ -56,6 +57,7 @@ def migrate(
         raise NotFound("The store to read is empty. Check --from, or `store` in the config.")
 
     target.open(to_fill=True)
+    _require_distinct(source, target)
     if source.get(_LOG_ID) is None:
         with suppress(StoreUnavailable):  # A backup may be read-only.
             source.put(_LOG_ID, new_id().encode())
@@ -73,6 +75,16 @@ def migrate(
     if erasure.is_unfinished(target):
         erasure.finish(target)
     return Copied(sum(1 for _ in target.scan()), cut_short is not None)
+
+
+def _require_distinct(source: Store, target: Store) -> None:
+    """Two URLs may lead to one store, so it leaves a mark in one and looks for it in the other."""
+    mark = new_id().encode()
+    target.put(_MARK, mark)
+    is_same = source.get(_MARK) == mark
+    target.put(_MARK, None)
+    if is_same:
+        raise StoreRefused("The target is the very store that is to be copied. Name another.")
 
 
 def _erased_since(source: Store, target: Store, is_known_copy: bool) -> list[int]:

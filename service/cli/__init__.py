@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from recovery.errors import RecoveryError
+from recovery.errors import ConfigError, RecoveryError
 from service.cli import (
     check,
     demo,
@@ -63,8 +63,16 @@ def main() -> None:
     """Runs a command, and turns an error that the user can mend into one line."""
     tune_for_large_logs()
     try:
+        _require_one_config(sys.argv[1:])
         app()
     except RecoveryError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
         sys.exit(f"Error: {error}. Check that the path exists, may be used, and has room.")
+
+
+def _require_one_config(arguments: list[str]) -> None:
+    """The parser would silently take the last."""
+    given = [word for word in arguments if word.startswith(("-c", "--config"))]
+    if len(given) > 1 and arguments[0] != "serve":
+        raise ConfigError(f"`{arguments[0]}` takes one config at a time. Run it for each.")

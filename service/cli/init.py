@@ -1,5 +1,6 @@
 """`recovery init`."""
 
+import json
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -35,6 +36,8 @@ def init(
     else:
         text = STARTER.read_text("utf-8")
         is_of_turns = False
+    own_store = json.dumps(f"sqlite:///{config.stem}.db", ensure_ascii=False)
+    text = text.replace('"sqlite:///recovery.db"', own_store)  # So two bots can share a folder.
     config.parent.mkdir(parents=True, exist_ok=True)
     atomic.create(config, text.encode(), owner=config.parent, mode=0o644)
     keys.Keys.load(config)

@@ -21,14 +21,18 @@ def migrate(
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     """Copy everything to another store: to move, back up or restore."""
-    from recovery.config.loading import load_config
+    from recovery.config.loading import load_config, store_of
     from recovery.log.migration import migrate
     from recovery.store.opening import open_store
 
     loaded = load_config(config)
+    original, copy = (
+        open_store(store_of(url, config), loaded.path.parent, loaded.redis)
+        for url in (source or loaded.store, target)
+    )
     with (
-        closing(open_store(source or loaded.store, loaded.path.parent, loaded.redis)) as original,
-        closing(open_store(target, loaded.path.parent, loaded.redis)) as copy,
+        closing(original),
+        closing(copy),
         progress("Copying") as advance,
     ):
         copied = migrate(original, copy, advance)

@@ -112,7 +112,10 @@ def _frame() -> Context:
         "summaries": sorted(summaries, key=lambda summary: summary.heading or ""),
         "live": True,
         "bot": service.name,
-        "bots": {name: _same_page_of(name, service.name) for name in service.bots},
+        "bots": {
+            name: other and _same_page_of(name, service.name)
+            for name, other in service.bots.items()
+        },
     }
 
 

@@ -114,6 +114,11 @@ def read(file: Path) -> str:
         raise _unusable(file, error) from None
 
 
+def overruled_by(text: str) -> list[str]:
+    """Names the environment's keys that one of many bots ignores, if that is in its keys file."""
+    return [name for name in _variables(text) if name in _ALL_VARIABLES and _from_environment(name)]
+
+
 def forget_copies_in_environment(text: str) -> None:
     """Lets the file rule the keys that a shell loaded from it, so that changing them works."""
     for variable, key in _variables(text).items():

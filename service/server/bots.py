@@ -67,6 +67,16 @@ class Bot:
             with self._complaint.about(RecoveryError):
                 self.start()
 
+    def warn_of_ignored_keys(self) -> None:
+        """Alone in a server, the bot would have taken the environment's."""
+        if self.runtime.name and (names := keys.overruled_by(self.runtime.settings.keys)):
+            self.logger.warning(
+                "%s in the environment does not open this bot, which has its own in %s. "
+                "To use the environment's, delete that line",
+                " and ".join(names),
+                keys.path_beside(self.runtime.path).name,
+            )
+
     def close(self) -> None:
         """Closes its store."""
         if self.running:

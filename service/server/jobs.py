@@ -51,7 +51,7 @@ def _findings(deployment: Deployment, _: logs.Logger) -> None:
 
 
 def _counts(deployment: Deployment, _: logs.Logger) -> None:
-    from nightly.analysis.counts import keep_up
+    from nightly.analysis.keeping_up import keep_up
 
     keep_up(deployment)
 

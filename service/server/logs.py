@@ -17,12 +17,12 @@ def logger_of(bot: str = "") -> Logger:
 
 
 class Complaint:
-    """Logs a fault that is met again and again, once each time that it sets in."""
+    """Logs a fault that is met again and again, once each time that it sets in or changes."""
 
     def __init__(self, logger: Logger, subject: str) -> None:
         self._logger = logger
         self._subject = subject
-        self._is_open = False
+        self._cause: str | None = None
 
     @contextmanager
     def about(self, kind: type[Exception]) -> Iterator[None]:
@@ -30,11 +30,11 @@ class Complaint:
         try:
             yield
         except kind as error:
-            if not self._is_open:
+            if str(error) != self._cause:
                 self._logger.error("%s: %s", self._subject, error)
-            self._is_open = True
+            self._cause = str(error)
         else:
-            self._is_open = False
+            self._cause = None
 
 
 class JsonFormatter(logging.Formatter):

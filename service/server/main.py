@@ -74,6 +74,8 @@ def serve(paths: Sequence[Path], host: str, port: int, workers: int) -> None:
             log_dictconfig=logs.CONFIG,
         )
         server.bots = bots
+        for bot in bots:
+            bot.warn_of_ignored_keys()
         scheduler = Scheduler(bots)
         server.on_startup(scheduler.start)
         server.on_shutdown(scheduler.stop)

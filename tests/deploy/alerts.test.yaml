@@ -4,6 +4,9 @@ evaluation_interval: 1m
 tests:
   - interval: 1m
     input_series:
+      - { series: 'up{job="recovery", instance="east"}', values: 1x90 }
+      - { series: 'up{job="recovery", instance="west"}', values: 0x90 }
+      - { series: 'recovery_bot_started{job="recovery", bot="private"}', values: 1x90 }
       - { series: 'recovery_bot_started{job="recovery", bot="sound"}', values: 1x90 }
       - { series: 'recovery_bot_started{job="recovery", bot="sick"}', values: 0x90 }
       - { series: 'recovery_store_up{job="recovery", bot="sound"}', values: 1x20 0 1x68 }
@@ -26,7 +29,9 @@ tests:
       - expr: count by (alertname, bot) (ALERTS{alertstate="firing"})
         eval_time: 89m
         exp_samples:
-          - { labels: '{alertname="RecoveryDown", bot="sick"}', value: 1 }
+          - { labels: '{alertname="RecoveryBotNotStarted", bot="sick"}', value: 1 }
+          - { labels: '{alertname="RecoveryBotUnwatched", bot="private"}', value: 1 }
+          - { labels: '{alertname="RecoveryDown"}', value: 1 }
           - { labels: '{alertname="RecoveryStoreDown", bot="sick"}', value: 1 }
           - { labels: '{alertname="RecoveryAnswersDegraded", bot="sick"}', value: 1 }
           - { labels: '{alertname="RecoveryNightOverdue", bot="sick"}', value: 1 }

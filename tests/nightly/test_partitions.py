@@ -12,8 +12,8 @@ from polars.testing import assert_frame_equal
 
 from benchmarks.harness.inputs import logged
 from nightly import evaluate, labelled_log, night, retrain
-from nightly.analysis.counts import keep_up
 from nightly.analysis.findings import stored_counts
+from nightly.analysis.keeping_up import keep_up
 from nightly.analysis.overview import update_findings
 from nightly.files.importing import import_log, undo_import
 from nightly.files.sheet import Reading

@@ -119,3 +119,10 @@ def test_a_restore_after_a_loss_of_redis_abandons_no_archive(
     assert migrate(backup, store_at(redis.url)).entries == 40
     assert logged(open_engine(config).store) == logged(backup)
     assert len([*tmp_path.glob("recovery-archive/*")]) == 1
+
+
+def test_a_backup_may_be_named_after_its_bot_but_may_not_be_the_store_itself(engine, tmp_path):
+    engine.decide("c")
+    cli("migrate", "sqlite:///{bot}-backup.db", cwd=tmp_path)
+    assert (tmp_path / "recovery-backup.db").exists()
+    assert "very store" in cli("migrate", "sqlite:///./recovery.db", cwd=tmp_path, code=1)

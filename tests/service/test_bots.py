@@ -100,6 +100,7 @@ def test_a_bots_own_file_shuts_out_the_common_keys(serve_bots, tmp_path):
         [False, True],
         [True, True],
     ]
+    assert re.search('RECOVERY_BOT_KEY in the env.*"bot": "b"', server.log.read_text())
 
 
 def test_one_login_serves_bots_with_the_same_keys_and_so_does_one_logout(serve_bots):
@@ -136,6 +137,10 @@ def test_a_broken_config_or_a_dead_store_touches_no_other_bot(serve_bots, start_
     started = samples(server.bot.get("/metrics"), "recovery_bot_started")
     assert started == {"sound": 1, "broken": 0, "dead": 0, "frozen": 1}
     wait_for(lambda: re.search('not valid TOML.*"bot": "broken"', server.log.read_text()))
+    assert "broken has not started" in server.analyst.get("/bots/sound/dashboard/versions").text
+    assert re.search('is unavailable.*"bot": "frozen"', server.log.read_text())
+    (tmp_path / "broken.toml").write_text('store = "sqlite:///sound.db"\n' + AB)
+    wait_for(lambda: "have the same store" in server.log.read_text())
 
     (tmp_path / "broken.toml").write_text(OWN_STORE + AB)
     (tmp_path / "sound.toml").write_text(OWN_STORE + AB.replace("Say it again.", "Eh?"))

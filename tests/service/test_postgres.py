@@ -204,3 +204,18 @@ def test_an_unfit_server_is_refused_with_the_remedy(postgres, start_postgres, st
     assert "only libpq's" in refusal(f"{strict}?scheme=x")
     assert "`fsync` off" in refusal(unsafe := start_postgres("fsync=off").url)
     assert store_at(f"{unsafe}?accept_data_loss=true").position() == 0
+
+
+def test_the_table_of_partitions_may_be_dropped(postgres, open_engine):
+    play(engine := open_engine(config(url := postgres.new_database())), 40, b_is_better)
+    retrain(engine)
+    postgres.sql("DROP TABLE recovery_shelf", url.rpartition("/")[2])
+    assert night(open_engine(config(url))).labels.keys() == {"success", "failure"}
+
+
+def test_checking_a_mistyped_schema_warns_and_creates_nothing(postgres, configure, tmp_path):
+    configure(config((url := postgres.new_database()) + "?schema=shpo"))
+    said = cli("check", cwd=tmp_path)
+    assert f"There is none at postgresql://127.0.0.1:{postgres.port}/" in said
+    assert PASSWORD not in said
+    assert postgres.sql("SELECT to_regnamespace('shpo')", url.rpartition("/")[2]) == [(None,)]

@@ -15,6 +15,7 @@ import pytest
 from benchmarks.harness import processes
 from benchmarks.harness.processes import KEYS, Server, wait_for
 from nightly import labelled_log, night
+from nightly.analysis.findings import stored_findings
 from service.http.keys import VARIABLES
 from tests.support import AB, b_is_better, cli, play, program, request_head
 
@@ -164,3 +165,13 @@ def test_any_call_can_be_erased(serve, open_engine, call_id):
     escaped = "".join(f"%{byte:02X}" for byte in call_id.encode())
     assert server.admin.delete(f"/v1/erasures/{escaped}").status_code == 200
     assert len(labelled_log(open_engine())) == 0
+
+
+@pytest.mark.slow
+def test_counts_follow_the_log_with_no_visit(serve, engine):
+    play(engine, 40, b_is_better)
+    night(engine)
+    serve()
+    play(engine, 5, b_is_better, seed=1)
+    wait_for(lambda: stored_findings(engine.store).decisions == 45, seconds=120)
+    assert stored_findings(engine.store).analysed == 40

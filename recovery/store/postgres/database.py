@@ -3,7 +3,7 @@
 import select
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -25,6 +25,7 @@ Rows = list[tuple[Any, ...]]
 
 _REMEDIES: dict[type[Exception], str] = {
     errors.InsufficientPrivilege: "Make the user the database's owner, or give it a `schema`",
+    errors.UndefinedTable: "Try again, which makes `recovery_shelf` anew. Restore any other table",
     errors.InvalidSchemaName: "Add `?schema=NAME` to the URL",
     errors.LockNotAvailable: "Check that its synchronous standby is up, and that nothing locks it",
 }
@@ -77,6 +78,14 @@ class Database:
         """Runs a statement that changes something, if this thread still holds its locks."""
         return self.read(statement, patience, tokens=[*self.leases.tokens.values()], **values)
 
+    def has_log(self) -> bool:
+        """Looks, and creates nothing."""
+        try:
+            with closing(self._dial()) as connection:
+                return bool(self._survey(connection)[0])
+        except psycopg.Error as error:
+            raise self._explained(error) from None
+
     def close(self) -> None:
         """Closes the idle connections."""
         with suppress(IndexError):
@@ -110,10 +119,12 @@ class Database:
             return connection
         return None
 
-    def _connect(self) -> _Connection:
+    def _dial(self) -> _Connection:
         # A pooler in transaction mode may not know prepared statements.
-        options = self._url.options
-        connection = _Connection.connect(autocommit=True, prepare_threshold=None, **options)
+        return _Connection.connect(autocommit=True, prepare_threshold=None, **self._url.options)
+
+    def _connect(self) -> _Connection:
+        connection = self._dial()
         try:
             self._set_up(connection)
         except BaseException:
@@ -121,9 +132,12 @@ class Database:
             raise
         return connection
 
+    def _survey(self, connection: _Connection) -> tuple[Any, ...]:
+        [found] = connection.execute(statements.SURVEY, self._objects | {"schema": self._schema})
+        return found
+
     def _set_up(self, connection: _Connection) -> None:
-        names = {"head": self._objects["head"], "schema": self._schema}
-        [(has_tables, has_schema, fsync, isolation)] = connection.execute(statements.SURVEY, names)
+        has_log, has_shelf, has_schema, fsync, isolation = self._survey(connection)
         if fsync == "off" and not self._url.accepts_data_loss:
             raise StoreRefused(
                 f"{self.address} has `fsync` off, so a crash could lose what it acknowledged. "
@@ -136,13 +150,14 @@ class Database:
                 "other. Run: ALTER ROLE CURRENT_USER "
                 "SET default_transaction_isolation = 'read committed'"
             )
-        if not has_tables:
+        if has_log:
+            [(found,)] = connection.execute(self._text(statements.FORMAT_OF))
+            base.check_format(found, self.address)
+        if not (has_log and has_shelf):
             lacks_schema = self._schema and not has_schema
             create = f"CREATE SCHEMA IF NOT EXISTS {self._schema};" if lacks_schema else ""
             connection.patience = base.PATIENCE
             connection.execute(statements.CREATE.format(create_schema=create, **self._objects))
-        [(found,)] = connection.execute(self._text(statements.FORMAT_OF))
-        base.check_format(found, self.address)
 
     def _take_lock(self, name: str, token: str, seconds: int) -> bool:
         return bool(self.write(statements.TAKE_LOCK, name=name, token=token, seconds=seconds))

@@ -50,7 +50,8 @@ INSERT INTO {{head}} SELECT {FORMAT}, 0 WHERE NOT EXISTS (SELECT FROM {{head}});
 """
 
 SURVEY = """
-SELECT to_regclass(%(head)s) IS NOT NULL, to_regnamespace(%(schema)s) IS NOT NULL,
+SELECT to_regclass(%(head)s) IS NOT NULL, to_regclass(%(shelf)s) IS NOT NULL,
+    to_regnamespace(%(schema)s) IS NOT NULL,
     current_setting('fsync'), current_setting('default_transaction_isolation')
 """
 FORMAT_OF = "SELECT format FROM {head}"

@@ -23,6 +23,9 @@ class PostgresStore(Store):
     def shelf(self) -> Shelf:
         return _Table(self._database, "shelf")
 
+    def exists(self) -> bool:
+        return self._database.has_log()
+
     def open(self, to_fill: bool = False) -> None:
         self.position()
 

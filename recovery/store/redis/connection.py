@@ -64,12 +64,6 @@ def replicas(client: Redis) -> list[Redis]:
     return [Redis(host, port, ssl=tls, **options) for host, port in found]
 
 
-def address(url: str) -> str:
-    """Gives the URL without its secrets."""
-    scheme, _, rest = url.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
-
-
 def _through_sentinels(url: str, options: dict[str, Any], of_master: dict[str, Any]) -> Redis:
     parts = urlsplit(url)
     login, at, hosts = parts.netloc.rpartition("@")

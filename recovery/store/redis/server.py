@@ -15,6 +15,7 @@ from recovery.errors import StoreRefused, StoreUnavailable
 from recovery.store.leases import Leases, lock_lost
 from recovery.store.redis import connection, persistence, scripts
 from recovery.store.redis.scripts import Script
+from recovery.store.urls import address
 
 REPLICA_MILLISECONDS = 1000  # that a write waits to reach a replica
 
@@ -27,7 +28,7 @@ class RedisLink:
     """Runs the store's scripts under one prefix."""
 
     def __init__(self, url: str, options: RedisSection) -> None:
-        self.address = connection.address(url)
+        self.address = address(url)
         self.folder = ""
         """Once this is set, a script runs only on the log that has this folder in the archive."""
         self.trusted = False
