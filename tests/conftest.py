@@ -11,6 +11,8 @@ from benchmarks.harness.postgres import PgBouncer, PostgresServer, find
 from benchmarks.harness.processes import RedisServer, Server
 from recovery import Engine
 from recovery.config.loading import load_config
+from recovery.config.schema import RedisSection
+from recovery.store.opening import open_store
 from recovery.store.sqlite import SqliteStore
 from tests.support import AB, program
 
@@ -21,7 +23,9 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="Also install and run real frameworks.")
+    parser.addoption(
+        "--slow", action="store_true", help="Also run real frameworks and long faults."
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -65,6 +69,15 @@ def open_engine(configure, request):
 @pytest.fixture
 def engine(open_engine):
     return open_engine()
+
+
+@pytest.fixture
+def store_at(tmp_path, request):
+    def open_(url):
+        request.addfinalizer((store := open_store(url, tmp_path, RedisSection())).close)
+        return store
+
+    return open_
 
 
 @pytest.fixture

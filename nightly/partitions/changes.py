@@ -55,14 +55,13 @@ def since(store: Store, labeller: Labeller, catalog: Catalog, through: int) -> d
 def whole(store: Store, labeller: Labeller, number: int, end: int) -> Change:
     """Gives all that one partition holds of the log up to a position."""
     after, last = spans.bounds(number)
-    changes: defaultdict[int, Change] = defaultdict(Change)
-    change = changes[number]
+    change = Change()
     for inside in _pages(store, after, min(last, end)):
+        changes = defaultdict(Change, {number: change})  # What is noted for others is dropped.
         earlier = _of_calls(store, inside, 0, after)
         later = _of_calls(store, inside, last, end)
         for call_id, own in inside.items():
             _note_changes(changes, [], earlier[call_id] + own + later[call_id], labeller)
-        changes = defaultdict(Change, {number: change})
     return change
 
 

@@ -15,7 +15,7 @@ from recovery.errors import StoreUnavailable
 from recovery.protocol.messages import RECOVERY
 from recovery.store.base import Store
 
-OLDER_REVIEWS = 20_000  # newest sampled ones from before the window, which stay in it
+OLDER_REVIEWS = 20_000  # newest sampled ones from before the window, which still calibrate it
 TURNS = 1_000_000  # newest ones, that are surveyed
 
 

@@ -192,7 +192,9 @@ def live_and_compare(line, folder, monkeypatch):
         assert_as_rebuilt(line.engine, folder, monkeypatch)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(s, marks=pytest.mark.slow) for s in (2, 4, 14, 18, 21))]
+)
 def test_partitions_equal_a_rebuild(open_engine, tmp_path, monkeypatch, seed):
     live_and_compare(Line(open_engine, "", tmp_path, seed), tmp_path, monkeypatch)
 

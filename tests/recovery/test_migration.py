@@ -4,21 +4,10 @@ import pytest
 
 from benchmarks.harness.inputs import logged
 from nightly import retrain
-from recovery.config.schema import RedisSection
 from recovery.errors import StoreRefused
 from recovery.log.migration import migrate
 from recovery.store.base import DERIVED, Entry
-from recovery.store.opening import open_store
 from tests.support import AB, b_is_better, cli, files_holding, play
-
-
-@pytest.fixture
-def store_at(tmp_path, request):
-    def open_(url):
-        request.addfinalizer((store := open_store(url, tmp_path, RedisSection())).close)
-        return store
-
-    return open_
 
 
 def documents(store):

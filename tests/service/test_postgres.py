@@ -12,12 +12,10 @@ from benchmarks.harness.inputs import logged
 from benchmarks.harness.postgres import PASSWORD
 from benchmarks.harness.processes import Server, wait_for
 from nightly import labelled_log, night, retrain
-from recovery.config.schema import RedisSection
 from recovery.errors import ConfigError, StoreRefused, StoreUnavailable
 from recovery.events import Decided, Outage
 from recovery.log.migration import migrate
 from recovery.store.base import Entry
-from recovery.store.opening import open_store
 from tests.service.test_faults import assert_each_once, more, traffic
 from tests.support import AB, b_is_better, cli, play, program
 
@@ -26,15 +24,7 @@ def config(url):
     return f'store = "{url}"\n' + AB
 
 
-@pytest.fixture
-def store_at(tmp_path, request):
-    def open_(url):
-        request.addfinalizer((store := open_store(url, tmp_path, RedisSection())).close)
-        return store
-
-    return open_
-
-
+@pytest.mark.slow
 def test_it_outlasts_a_kill_a_restart_and_a_silence(serve, open_engine, start_postgres):
     postgres = start_postgres()
     server = serve(config(postgres.url), workers=2)
@@ -68,6 +58,7 @@ def test_a_silent_server_is_given_up_and_a_restart_costs_an_idle_client_nothing(
             store.position()
 
 
+@pytest.mark.slow
 def test_a_promoted_standby_has_all_that_was_acknowledged(serve, open_engine, start_postgres):
     primary = start_postgres()
     standby = start_postgres(standby_of=primary)
