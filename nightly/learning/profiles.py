@@ -23,7 +23,10 @@ def profile(model: Regressions, features: pl.DataFrame) -> Profile:
     sample = features.select(pl.selectors.by_name(names)).gather_every(len(features) // ROWS + 1)
     columns = [pl.Series(column.name, numbers(column), nan_to_null=True) for column in sample]
     table = pl.DataFrame([column for column in columns if column.count()])
-    typical = {column.name: _rounded(column, [_middle(column)])[0] for column in table}
+    typical = {
+        column.name: _rounded(column, [_middle(column.drop_nulls().to_numpy())])[0]
+        for column in table
+    }
     table = pl.DataFrame([c.fill_null(typical[c.name]) for c in table if c.min() != c.max()])
     alone = [_path_alone(column) for column in table]
     return Profile(typical, [*(_path(group, order) for group, order in _groups(table)), *alone])
@@ -56,13 +59,15 @@ def _path_alone(column: pl.Series) -> dict[str, list[float]]:
 def _path(columns: pl.DataFrame, order: Array) -> dict[str, list[float]]:
     """Cuts the rows into equal parts by their order, and takes the medians of each."""
     parts = np.array_split(np.argsort(order, kind="stable"), min(POINTS, len(order)))
-    medians = {c.name: _rounded(c, [_middle(c[part]) for part in parts]) for c in columns}
+    medians = {
+        c.name: _rounded(c, [_middle(c.to_numpy()[part]) for part in parts]) for c in columns
+    }
     return pl.DataFrame(medians).unique(maintain_order=True).to_dict(as_series=False)
 
 
-def _middle(column: pl.Series) -> float:
+def _middle(values: Array) -> float:
     """It is a value that occurs, so that a count stays whole and a flag stays a flag."""
-    return float(np.quantile(column.drop_nulls().to_numpy(), 0.5, method="lower"))
+    return float(np.sort(values)[(len(values) - 1) // 2])
 
 
 def _rounded(column: pl.Series, values: list[float]) -> list[float]:

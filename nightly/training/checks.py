@@ -77,7 +77,7 @@ def held_out(
     """Compares a trial model with the serving one, on new calls that neither has seen."""
     held = (pl.col("position") > seen_to) & (pl.col("call") % 3 == 0)
     test = labelled.filter(held)
-    train = labelled.filter(~held)
+    train = labelled.tail(TRIAL_ROWS + len(test)).filter(~held)
     if min(len(test), len(train)) < ENOUGH:
         return True, "too few new labels for a held-out comparison"
     trial = methods.fit(task.examples(train.tail(TRIAL_ROWS)), task.config.policy.method)
