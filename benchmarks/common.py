@@ -62,10 +62,11 @@ def open_line(folder, config=CONFIG, seed=0):
     return rehearsal(load_config(path), path.with_suffix(".db"), seed, time.time)
 
 
-def fill(engine, count, seed=0, days=(100, 1), callers=None):
+def fill(engine, count, seed=0, days=(100, 1), callers=None, unreported=0.0):
     """Logs in bulk what live calls would have: each has two decisions, two turns and an end.
 
     They lie between two numbers of days ago. Given `callers`, that many ids serve all calls.
+    That share of the calls is `unreported`, and has only its decisions.
     """
     page, history, start = [], History(), time.time() - days[0] * 86_400
     for at, (features, strategy, success) in enumerate(situations(count, seed)):
@@ -95,6 +96,7 @@ def fill(engine, count, seed=0, days=(100, 1), callers=None):
             Turn(id=new_id(), turn=turn + 1, understood=success, **stamp),
             *([Ended(id=new_id(), turns=turn + 1, success=success, **stamp)] if at % 2 else []),
         ]
+        logged = logged[:1] if at // 2 % 100 < 100 * unreported else logged
         page += [Entry(event.id, call, events.encode(event)) for event in logged]
         if len(page) >= 2000 or at == count - 1:
             engine.store.append(page)

@@ -37,7 +37,7 @@ def log_of(size):
 
 def next_night(folder, day=DAY, **options):
     with Engine.open(folder / "recovery.toml") as engine:
-        fill(engine, day, seed=engine.store.position(), days=(0.9, 0), **options)
+        fill(engine, day, seed=engine.store.position(), days=(0.9, 0), unreported=0.1, **options)
     return measured(folder, "nightly")
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from nightly.partitions.catalog import Catalog, Partition, Size
 
-DECISIONS = 300_000  # labelled ones of each kind; the partition that reaches this is taken whole
+# A week at a million a month, which a night can fit in 1 GB. The last partition is taken whole.
+DECISIONS = 230_000  # labelled ones of each kind
 UNLABELLED = 0.5  # of a labelled decision, as which any other counts
 BARREN = 0.1  # times the log's usual share of labels, below which a partition teaches nothing
 BARREN_ROOM = 0.2  # share of the window that such partitions get on top, for their warnings
